@@ -1,0 +1,1 @@
+"""dgbench's Python API."""

@@ -1,0 +1,137 @@
+"""The dataset contract: a table of examples, and a way to read their inputs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+import platformdirs
+from numpy.typing import NDArray
+from pydantic import ValidationInfo, field_validator
+
+from dgbench.harness.core.names import natural_order
+from dgbench.harness.core.settings import Augmentation, Settings, setting
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+InputKind = Literal["images", "rows", "text"]
+
+
+def cache_folder() -> Path:
+    """Where this machine keeps what it can make again, such as decoded images."""
+    return Path(os.environ.get("DGBENCH_CACHE") or platformdirs.user_cache_dir("dgbench"))
+
+
+def data_folder(source: str) -> Path:
+    """Where a named dataset's files are looked for."""
+    root = os.environ.get("DGBENCH_DATA") or platformdirs.user_cache_dir("dgbench")
+    return Path(root, source).expanduser().absolute()
+
+
+@dataclass(frozen=True)
+class ImageArray:
+    """Images in memory: uint8, shaped (examples, channels, height, width)."""
+
+    kind: ClassVar[InputKind] = "images"
+    pixels: NDArray[np.uint8]
+    size: int | None = None  # batches are resized to this on the device
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    """Images on disk. The harness decodes them to RGB squares of `size` pixels."""
+
+    kind: ClassVar[InputKind] = "images"
+    paths: Sequence[Path]
+    size: int
+    skip_unreadable: bool = False
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Feature columns. Numeric dtypes are numbers; any other column is categorical."""
+
+    kind: ClassVar[InputKind] = "rows"
+    frame: "pd.DataFrame"
+    standardize: bool = True
+    read_options: dict[str, Any] = field(default_factory=dict)  # to read new files the same way
+
+
+@dataclass(frozen=True)
+class Texts:
+    """One or two columns of text."""
+
+    kind: ClassVar[InputKind] = "text"
+    frame: "pd.DataFrame"
+    max_tokens: int = 128
+    read_options: dict[str, Any] = field(default_factory=dict)  # to read new files the same way
+
+
+Inputs: TypeAlias = ImageArray | ImageFiles | Rows | Texts
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Row i of `table` describes input i.
+
+    `table` has the columns `domain` and `label`, which hold names. It may have `object` (one
+    thing seen in several domains), `split` (train, validation or test), `split_group` (examples
+    that must stay together) and `origin` (a file or a row, for messages). Optional columns may
+    have missing values.
+    """
+
+    table: "pd.DataFrame"
+    inputs: Inputs
+    warnings: Sequence[str] = ()
+
+
+class Dataset(Settings):
+    """A source of examples. Its fields are its settings in a study.
+
+    A `Path` field is resolved against the study's file, and is no part of a trial's id.
+    In a trial, `sources` is a list and `targets` is a list or "none".
+    """
+
+    version: ClassVar[int] = 1  # raise it when the same settings give other examples
+    generated: ClassVar[bool] = False  # whether `load` depends on the seed or on the targets
+
+    sources: list[str] | None = None  # None: every domain that is not a target
+    targets: list[str] | Literal["each", "none"] = "each"
+    validation_share: float = setting(0.2, gt=0, lt=1)
+    augment: Augmentation = Augmentation()
+
+    def load(self, seed: int) -> Examples:
+        """The examples. Raises `InputError`, with every problem at once. Never downloads."""
+        raise NotImplementedError(f"{type(self).__name__} must define load(seed)")
+
+    def prepare(self) -> None:
+        """Download whatever is absent."""
+
+    def domains(self) -> list[str]:
+        """The names that `sources` and `targets` can choose from."""
+        return natural_order(self.load(0).table["domain"].astype(str))
+
+    def content_digest(self) -> str | None:
+        """A digest of the source, for a dataset whose `load(0)` shows only a part of it."""
+        return None
+
+    @field_validator("sources", "targets", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, value: Any) -> Any:
+        is_name = isinstance(value, str | int | float) and value not in ("each", "none")
+        return [value] if is_name else value
+
+    @field_validator("*")
+    @classmethod
+    def _resolve_paths(cls, value: Any, info: ValidationInfo) -> Any:
+        folder = (info.context or {}).get("folder", Path.cwd())
+
+        def resolve(item: Any) -> Any:
+            return (folder / item.expanduser()).absolute() if isinstance(item, Path) else item
+
+        if isinstance(value, dict):
+            return {key: resolve(item) for key, item in value.items()}
+        return [resolve(item) for item in value] if isinstance(value, list) else resolve(value)

@@ -1,0 +1,63 @@
+"""What is stored about a study: which trials belong to which cell of its tables."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from dgbench.harness.core.records import FORMAT_VERSION
+
+Rule = Literal["source-val", "leave-one-out", "oracle"]
+
+
+class Candidate(BaseModel):
+    """One point of a cell's search. Cells may share a trial, and a cell may draw one twice."""
+
+    trial: str
+    values: dict[str, Any] = {}  # what was drawn: {"train.lr": 0.01, "method.penalty": 0.5}
+    left_out: dict[str, str] = {}  # source domain -> the leave-one-out trial that held it out
+    preparations: list[str] = []  # of all those trials
+    rule: Rule | None = None  # in a rerun cell: the rule that it won under
+
+
+class Cell(BaseModel):
+    """One dataset, target, backbone, method and seed: the unit that selection works in."""
+
+    key: str  # unchanged by titles and by more samples
+    dataset: str  # a title, as are `backbone` and `label`
+    backbone: str
+    method: str
+    label: str
+    sources: list[str]
+    targets: list[str]  # held out together; empty when testing on the given test split
+    seed: int
+    # Cells may be pooled in a row only where all three keys agree. None covers titles or seeds.
+    data_key: str  # the data's content and settings
+    backbone_key: str
+    settings_key: str  # the method's and the training settings, with their spaces and search
+    # "search" cells only find a winner, and are not reported; "rerun" cells train that winner
+    # on a fresh seed. "own" cells do their own search, if there is one.
+    role: Literal["own", "search", "rerun"] = "own"
+    algorithm: Literal["none", "grid", "random", "optuna"] = "none"
+    scheduler: Literal["none", "asha"] = "none"
+    size: int = 1  # how many candidates it will have; Optuna's and reruns' are drawn on the way
+    candidates: list[Candidate] = []
+
+
+class Published(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+    """Figures from a paper, by row label, for the average column of one metric."""
+
+    source: str
+    figures: dict[str, float]
+    metric: str = "accuracy"
+    dataset: str | None = None  # a title; None: every one
+    backbone: str | None = None
+
+
+class StudyIndex(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    config: dict[str, Any]  # the study as last run, with overrides applied and absolute paths
+    selection: list[Rule]
+    cells: list[Cell]
+    published: list[Published] = []
+    notes: list[str] = []  # the data check's warnings, such as leaks and skipped images

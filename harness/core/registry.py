@@ -1,0 +1,80 @@
+"""Names for methods, preparations and datasets."""
+
+import functools
+import pkgutil
+from collections.abc import Callable
+from importlib import import_module, metadata
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from dgbench.harness.core.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from dgbench.harness.core.dataset import Dataset
+    from dgbench.harness.core.method import Method
+
+T = TypeVar("T")
+Registered = TypeVar("Registered", bound=type)
+
+
+class Registry(Generic[T]):
+    def __init__(self, noun: str, package: str) -> None:
+        self.noun = noun
+        self.package = package
+        self.classes: dict[str, type[T]] = {}
+
+    def register(self, name: str) -> Callable[[Registered], Registered]:
+        """A class decorator that makes the class available to studies under `name`."""
+
+        def add(cls: Registered) -> Registered:
+            if not cls.__module__.startswith(self.package):
+                _import_package(self.package)  # so that a clash is blamed on the newcomer
+            owner = self.classes.get(name, cls).__module__
+            if owner != cls.__module__:
+                raise InputError(
+                    f"The {self.noun} name '{name}' is taken by {owner}. "
+                    f"Give {cls.__qualname__} another."
+                )
+            self.classes[name] = cls
+            return cls
+
+        return add
+
+    def names(self) -> list[str]:
+        _import_package(self.package)
+        _import_entry_points()
+        return sorted(self.classes)
+
+    def __getitem__(self, name: str) -> type[T]:
+        if name not in self.names():
+            raise InputError(f"Unknown {self.noun} '{name}'. {suggest(name, self.names())}")
+        return self.classes[name]
+
+    def forget(self, module: str) -> None:
+        self.classes = {name: cls for name, cls in self.classes.items() if cls.__module__ != module}
+
+
+@functools.cache
+def _import_package(package: str) -> None:
+    for module in pkgutil.iter_modules(import_module(package).__path__):
+        import_module(f"{package}.{module.name}")
+
+
+@functools.cache
+def _import_entry_points() -> None:
+    for entry in metadata.entry_points(group="dgbench.plugins"):
+        try:
+            entry.load()
+        except Exception as error:
+            raise InputError(
+                f"The installed plugin '{entry.name}' ({entry.value}) failed to load: {error!r}. "
+                "Repair or uninstall its package."
+            ) from error
+
+
+METHODS: "Registry[Method]" = Registry("method", "dgbench.methods")
+PREPARATIONS: "Registry[Method]" = Registry("preparation", "dgbench.methods")
+DATASETS: "Registry[Dataset]" = Registry("dataset", "dgbench.datasets")
+
+register_method = METHODS.register
+register_preparation = PREPARATIONS.register
+register_dataset = DATASETS.register

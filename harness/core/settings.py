@@ -1,0 +1,89 @@
+"""Typed settings: the base class, and the groups that every trial has."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Optimizer = Literal["sgd", "adam", "adamw"]
+Diagnostic = Literal["training_error", "irm_penalty", "match_distance"]
+
+
+class Settings(BaseModel):
+    """Immutable, validated settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+def setting(default: Any, *, search: dict[str, Any] | None = None, **bounds: Any) -> Any:
+    """A default with its bounds (`ge`, `gt`, `le`, `lt`) and its default search space.
+
+    `search` is written as in a study: `{"loguniform": [0.1, 10]}`.
+    """
+    return Field(default, json_schema_extra={"search": search} if search else None, **bounds)
+
+
+class Augmentation(Settings):
+    """What is done to each training image, with a draw of its own."""
+
+    crop: float = setting(1.0, gt=0, le=1)  # the smallest share of the area that a crop keeps
+    flip: bool = False
+    jitter: float = setting(0.0, ge=0, le=0.5)  # brightness, contrast, saturation and hue
+    greyscale: float = setting(0.0, ge=0, le=1)  # the chance of losing the colours
+
+
+class Backbone(Settings):
+    """The network below the classifier."""
+
+    name: str
+    pretrained: bool | None = None  # None: yes for text encoders, no for the rest
+    dropout: float = setting(0.0, ge=0, lt=1)  # on the features
+    width: int = setting(100, ge=1)  # mlp only
+    depth: int = setting(1, ge=1)  # mlp only
+    options: dict[str, Any] = Field(default_factory=dict)  # handed to timm.create_model
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
+class Training(Settings):
+    """The budget and the optimiser. The harness owns them, so every method gets the same."""
+
+    epochs: int = setting(10, ge=0)
+    steps: int | None = setting(None, ge=1)  # replaces `epochs`
+    eval_every: int | None = setting(None, ge=1)  # in the budget's unit
+    batch_size: int = setting(16, ge=1)  # per source domain
+    optimizer: Optimizer = "sgd"
+    lr: float = setting(0.01, gt=0)
+    momentum: float = setting(0.9, ge=0, lt=1)
+    weight_decay: float = setting(5e-4, ge=0)
+    freeze_batch_norm: bool = False
+    weight_averaging: bool = False
+    averaging_start: float = setting(0.25, ge=0, lt=1)  # a share of the budget
+    validation_metric: Literal["accuracy", "worst_group_accuracy"] = "accuracy"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_short_precisions(cls, value: Any) -> Any:
+        short = {"bf16": "bfloat16", "fp32": "float32"}
+        if isinstance(value, dict) and str(value.get("precision")) in short:
+            return {**value, "precision": short[value["precision"]]}
+        return value
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.steps is not None and self.epochs != type(self).model_fields["epochs"].default:
+            raise ValueError("give the budget in `epochs` or in `steps`, not both")
+        return self
+
+
+class Scoring(Settings):
+    """Where stable features are measured."""
+
+    layer: Literal["features", "logits"] = "features"
+    split: Literal["train", "validation"] = "train"

@@ -1,0 +1,1 @@
+"""From a dataset's examples to checked, decoded and split arrays."""

@@ -1,0 +1,1 @@
+"""The leaderboard in each of its formats. No torch, no Ray."""

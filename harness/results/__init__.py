@@ -1,0 +1,1 @@
+"""Stored records and what follows from them. No torch, no Ray."""

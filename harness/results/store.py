@@ -1,0 +1,160 @@
+"""The results folder, on any file system that pyarrow opens."""
+
+import contextlib
+import json
+import posixpath
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+from pyarrow import fs
+from pydantic import BaseModel, ValidationError
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.index import Candidate, Cell, StudyIndex
+from dgbench.harness.core.records import FORMAT_VERSION, Role, TrialRecord
+
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+class StoreError(OSError):
+    """A file could not be written. What was stored before is unharmed."""
+
+
+class Store:
+    """Reads and writes whole files by their names within the folder."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.is_local = "://" not in str(location)
+        if self.is_local:
+            self.location = str(Path(location).expanduser().absolute())
+            self._files, self._root = fs.LocalFileSystem(), Path(self.location).as_posix()
+        else:
+            self.location = str(location)
+            try:
+                self._files, self._root = fs.FileSystem.from_uri(self.location)
+            except (OSError, ValueError) as error:
+                raise InputError(f"Cannot open {location}: {error}") from error
+        self.damaged: dict[str, str] = {}  # name -> why, for each file that failed to parse
+
+    def describe(self, name: str) -> str:
+        """A file's whole path or address, for messages."""
+        return posixpath.join(self.location.partition("?")[0], name)
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with self._files.open_input_file(self._path(name)) as file:
+                return bytes(file.read())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """Readers see the old file or the new one, never a part."""
+        path = self._path(name)
+        # An object store shows an object only once it is whole.
+        atomic = self._files.type_name in ("s3", "gcs", "abfs")
+        draft = name if atomic else f"{name}.{uuid.uuid4().hex}.tmp"
+        try:
+            if not atomic:
+                self._files.create_dir(posixpath.dirname(path))
+            with self._files.open_output_stream(self._path(draft), compression=None) as file:
+                file.write(content)
+            if not atomic:
+                self._files.move(self._path(draft), path)
+        except OSError as error:
+            if not atomic:
+                self.delete(draft)
+            raise StoreError(f"Cannot write {self.describe(name)}: {error}") from error
+
+    def delete(self, name: str) -> None:
+        with contextlib.suppress(OSError):
+            self._files.delete_file(self._path(name))
+
+    def names(self, folder: str) -> list[str]:
+        """The names of the files and folders directly in `folder`."""
+        selector = fs.FileSelector(self._path(folder).rstrip("/"), allow_not_found=True)
+        try:
+            return sorted(info.base_name for info in self._files.get_file_info(selector))
+        except OSError as error:
+            raise InputError(f"Cannot list {self.describe(folder)}: {error}") from error
+
+    def record(self, trial: str, role: Role = "trial") -> TrialRecord | None:
+        """A trial's final record; None if it is absent, or damaged and so noted in `damaged`."""
+        return self.parse(f"{role}s/{trial}.json", TrialRecord)
+
+    def save_record(self, record: TrialRecord) -> None:
+        self.save(f"{record.spec.role}s/{record.spec.id}.json", record)
+
+    def ids(self, role: Role = "trial") -> set[str]:
+        """The trials that have a record."""
+        return {name.removesuffix(".json") for name in self._json_names(f"{role}s")}
+
+    def studies(self) -> Iterator[StudyIndex]:
+        """Each study's index, with the candidates that were drawn while it ran."""
+        for name in self._json_names("studies"):
+            if study := self.parse(f"studies/{name}", StudyIndex):
+                self.add_draws(study.cells)
+                yield study
+
+    def study(self, name: str) -> StudyIndex | None:
+        """One study's index as it was saved."""
+        return self.parse(_study_file(name), StudyIndex)
+
+    def save_study(self, study: StudyIndex) -> None:
+        self.save(_study_file(study.name), study)
+
+    def save_draw(self, cell: Cell, position: int, candidate: Candidate) -> None:
+        self.save(f"draws/{cell.key}-{position}.json", candidate)
+
+    def add_draws(self, cells: list[Cell]) -> None:
+        """Extend each cell's candidates with those that `save_draw` stored."""
+        stored = set(self._json_names("draws"))
+        for cell in cells:
+            while len(cell.candidates) < cell.size:
+                name = f"{cell.key}-{len(cell.candidates)}.json"
+                candidate = self.parse(f"draws/{name}", Candidate) if name in stored else None
+                if candidate is None:
+                    break
+                cell.candidates.append(candidate)
+
+    def save(self, name: str, value: BaseModel) -> None:
+        self.write(name, value.model_dump_json().encode())
+
+    def parse(self, name: str, model: type[Stored]) -> Stored | None:
+        content = self.read(name)
+        if content is None:
+            return None
+        try:
+            value = model.model_validate_json(content)
+        except ValidationError as error:
+            with contextlib.suppress(ValueError, AttributeError, TypeError):
+                self._refuse_newer(name, json.loads(content).get("format_version", 0))
+            self.damaged[name] = error.errors()[0]["msg"]
+            return None
+        self._refuse_newer(name, getattr(value, "format_version", 0))
+        return value
+
+    def _refuse_newer(self, name: str, version: int) -> None:
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.describe(name)} has format version {version}, and this dgbench reads up "
+                f"to {FORMAT_VERSION}. Upgrade dgbench."
+            )
+
+    def _json_names(self, folder: str) -> list[str]:
+        # Copying a folder through macOS leaves a hidden twin beside each file.
+        return [n for n in self.names(folder) if n.endswith(".json") and not n.startswith("._")]
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._root, name)
+
+
+def weights_file(trial: str, role: Role = "trial") -> str:
+    """A trial's kept weights, or a preparation's result."""
+    return f"{role}s/{trial}.safetensors"
+
+
+def _study_file(name: str) -> str:
+    return f"studies/{quote(name, safe='')}.json"

@@ -1,0 +1,1 @@
+"""From a YAML file to the trials that it asks for."""

@@ -1,0 +1,1 @@
+"""One trial in plain PyTorch. Nothing here imports Ray."""

@@ -1,0 +1,1 @@
+"""The built-in methods. Every module here is imported by the registry."""

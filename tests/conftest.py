@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DGBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("RAY_ADDRESS", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """`real_data("pacs")` is that folder under $DGBENCH_DATA; the test skips without it."""
+
+    def find(name):
+        root = os.environ.get("DGBENCH_DATA")
+        if not root or not Path(root, name).exists():
+            pytest.skip(f"needs the real data in $DGBENCH_DATA/{name}")
+        return Path(root, name)
+
+    return find
