@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 InputKind = Literal["images", "rows", "text"]
+MAX_CATEGORIES = 1000  # in one feature column
 
 
 def cache_folder() -> Path:
