@@ -1,0 +1,171 @@
+"""Rotated MNIST, Fashion-MNIST and digits: every source shows the same objects at its own angle."""
+
+import functools
+import math
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field, model_validator
+
+from dgbench.datasets.idx import FASHION_MNIST, MNIST, IdxSource, Pictures
+from dgbench.harness.core import Examples, ImageArray, InputError, register_dataset, setting
+from dgbench.harness.core.dataset import data_folder
+from dgbench.harness.core.generated import GeneratedDataset, Split, Targets
+from dgbench.harness.core.hashing import random_stream
+
+USUAL_ANGLES = ["0", "15", "30", "45", "60", "75", "90"]
+CLASSES = 10
+
+Share = Annotated[float, Field(ge=0, le=1)]
+SharePerClass = Annotated[list[Share], Field(min_length=CLASSES, max_length=CLASSES)]
+
+
+class Rotated(GeneratedDataset):
+    """A domain's name is its angle in degrees, anticlockwise."""
+
+    sources: list[str] | None = setting(["30", "45", "60"])
+    targets: Targets = setting(["0", "90"])
+    objects: int = setting(2000, ge=5)  # for training; a fifth as many again validate
+    image_size: int | None = setting(None, ge=8, le=1024)  # None: as drawn
+    # By angle, the share of examples kept: one number for the classes 0 to 4, or one per class.
+    skew: dict[str, Share | SharePerClass] = setting({})
+
+    def pictures(self) -> Pictures:
+        raise NotImplementedError
+
+    def domains(self) -> list[str]:
+        targets = self.targets if isinstance(self.targets, list) else []
+        return sorted({*(self.sources or USUAL_ANGLES), *targets}, key=_degrees)
+
+    def content_digest(self) -> str:
+        return self.pictures().digest
+
+    def load(self, seed: int) -> Examples:
+        pictures = self.pictures()
+        drawn = self._draw_objects(pictures, seed)
+        tables, pixels = [], []
+        for domain, split in self.parts():
+            shown = drawn[split][self._kept(domain, pictures.labels[drawn[split]])]
+            columns = {"label": pictures.labels[shown], "object": shown}
+            tables.append(pd.DataFrame({"domain": domain, "split": split, **columns}))
+            pixels.append(rotate(pictures.pixels[shown], _degrees(domain)))
+        size = None if self.image_size == pictures.pixels.shape[-1] else self.image_size
+        images = ImageArray(np.concatenate(pixels)[:, None], size)
+        return Examples(pd.concat(tables, ignore_index=True), images)
+
+    def _draw_objects(self, pictures: Pictures, seed: int) -> dict[Split, NDArray[np.int64]]:
+        """Targets show the test file's objects or, with no such file, those left over."""
+        rng = random_stream(seed, "objects")
+        order = rng.permutation(pictures.n_train)
+        others = pictures.n_train + rng.permutation(len(pictures.labels) - pictures.n_train)
+        most = (pictures.n_train if len(others) else pictures.n_train - 100) * 5 // 6
+        if self.objects > most:
+            raise InputError(
+                f"`objects` is {self.objects}, but validation and the targets need other objects. "
+                f"Give at most {most}."
+            )
+        train, validation, rest = np.split(order, [self.objects, self.objects * 6 // 5])
+        test = (others if len(others) else rest)[: self.objects]
+        return {"train": train, "validation": validation, "test": test}
+
+    def _kept(self, domain: str, labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        """The first of each class, so that a thinner domain's objects are in every fuller one."""
+        share = self.skew.get(domain, 1.0)
+        shares = share if isinstance(share, list) else [share] * 5 + [1.0] * 5
+        kept = np.ones(len(labels), bool)
+        for label, part in enumerate(shares):
+            members = np.flatnonzero(labels == label)
+            kept[members[round(part * len(members)) :]] = False
+        return kept
+
+    @model_validator(mode="after")
+    def _names_are_distinct_angles(self) -> Self:
+        seen: dict[float, str] = {}
+        for name in self.domains():
+            if (twin := seen.setdefault(_degrees(name) % 360, name)) != name:
+                raise ValueError(f"'{twin}' and '{name}' are the same angle; keep one")
+        if strangers := [name for name in self.skew if name not in self.domains()]:
+            raise ValueError(f"`skew` names {', '.join(strangers)}: not a source or a target")
+        return self
+
+
+class RotatedIdx(Rotated):
+    source: ClassVar[IdxSource]
+    root: Path
+
+    def prepare(self) -> None:
+        self.source.prepare(self.root)
+
+    def pictures(self) -> Pictures:
+        return self.source.read(self.root)
+
+
+@register_dataset("rotated_mnist")
+class RotatedMnist(RotatedIdx):
+    """MNIST's digits, with one angle for each domain."""
+
+    source: ClassVar[IdxSource] = MNIST
+    root: Path = Field(default_factory=lambda: data_folder("mnist"))
+
+
+@register_dataset("rotated_fashion")
+class RotatedFashion(RotatedIdx):
+    """Fashion-MNIST's clothes, with one angle for each domain."""
+
+    source: ClassVar[IdxSource] = FASHION_MNIST
+    root: Path = Field(default_factory=lambda: data_folder("fashion_mnist"))
+    objects: int = setting(10_000, ge=5)
+
+
+@register_dataset("rotated_digits")
+class RotatedDigits(Rotated):
+    """scikit-learn's bundled digits, with one angle for each domain. Needs no download."""
+
+    objects: int = setting(1000, ge=5)
+
+    def pictures(self) -> Pictures:
+        return _digits()
+
+
+def rotate(images: NDArray[np.uint8], degrees: float) -> NDArray[np.uint8]:
+    """Square images turned anticlockwise about their centres, bilinearly, with black corners."""
+    n, side, _ = images.shape
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    centre = (side - 1) / 2
+    down, right = np.indices((side, side)).reshape(2, -1) - centre
+    # Where each pixel comes from, within a black frame that stands for all that is outside.
+    y = np.clip(centre + 1 + cos * down + sin * right, 0, side + 1)
+    x = np.clip(centre + 1 - sin * down + cos * right, 0, side + 1)
+    framed = np.pad(images.transpose(1, 2, 0), ((1, 2), (1, 2), (0, 0)))
+    turned = np.zeros((side * side, n), np.float32)
+    for row in (y.astype(int), y.astype(int) + 1):
+        for column in (x.astype(int), x.astype(int) + 1):
+            weight = (1 - abs(y - row)) * (1 - abs(x - column))
+            turned += weight.astype(np.float32)[:, None] * framed[row, column]
+    return np.ascontiguousarray(np.rint(turned).astype(np.uint8).T).reshape(images.shape)
+
+
+def _degrees(name: str) -> float:
+    try:
+        degrees = float(name)
+    except ValueError:
+        degrees = math.nan
+    if not math.isfinite(degrees):
+        raise ValueError(f"a domain here is an angle in degrees, such as 45, not '{name}'")
+    return degrees
+
+
+@functools.cache
+def _digits() -> Pictures:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    small = np.rint(digits.images * 255 / 16).astype(np.uint8)
+    # At 8 pixels a turn would leave little of a digit.
+    pixels = [Image.fromarray(image).resize((16, 16), Image.Resampling.BILINEAR) for image in small]
+    labels = digits.target.astype(np.uint8)
+    return Pictures(np.stack([np.asarray(image) for image in pixels]), labels, len(labels))

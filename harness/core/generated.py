@@ -1,0 +1,35 @@
+"""A base for datasets that are drawn anew for each seed."""
+
+from typing import ClassVar, Literal
+
+from dgbench.harness.core.dataset import Dataset
+from dgbench.harness.core.errors import InputError, suggest
+
+Split = Literal["train", "validation", "test"]
+Targets = list[str] | Literal["each", "none"]
+
+
+class GeneratedDataset(Dataset):
+    """Define `domains`, and draw each of `parts` in `load` from a random stream of its own."""
+
+    generated: ClassVar[bool] = True
+
+    def domains(self) -> list[str]:
+        raise NotImplementedError(f"{type(self).__name__} must define domains()")
+
+    def content_digest(self) -> str | None:
+        return "generated"  # the settings and the version say it all
+
+    def parts(self) -> list[tuple[str, Split]]:
+        """The (domain, split) pairs that these sources and targets call for."""
+        domains = self.domains()
+        targets = self.targets if isinstance(self.targets, list) else []
+        sources = [name for name in self.sources or domains if name not in targets]
+        for name in sources + targets:
+            if name not in domains:
+                raise InputError(f"There is no domain '{name}'. {suggest(name, domains)}")
+        splits: list[Split] = ["train", "validation"]
+        if self.targets == "none":
+            splits.append("test")
+        held_out: list[tuple[str, Split]] = [(name, "test") for name in targets]
+        return [(name, split) for name in sources for split in splits] + held_out
