@@ -1,0 +1,63 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from dgbench.harness.core.matches import Tags
+from dgbench.harness.core.method import Batch, Network
+from dgbench.harness.core.registry import METHODS
+
+
+@pytest.fixture(scope="session")
+def batch_of():
+    """`batch_of(labels)`: a batch with a row of labels per domain, and seeded inputs or `x`."""
+
+    def make(labels, x=None, width=4):
+        y = torch.tensor(labels)
+        if x is None:
+            x = torch.randn(y.numel(), width, generator=torch.Generator().manual_seed(1))
+        domain = torch.arange(len(y)).repeat_interleave(y.shape[1])
+        return Batch(torch.as_tensor(x, dtype=torch.float32), y.flatten(), domain, len(y))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def method_for():
+    """A seeded method outside the loop, with plain SGD. By default its features are its inputs."""
+
+    def make(name, batch, *, features=None, head=None, task=None, **settings):
+        torch.manual_seed(0)
+        width, n_classes = batch.x.shape[1], max(int(batch.y.max()) + 1, 2)
+        network = Network(features or nn.Identity(), head or nn.Linear(width, n_classes), width)
+        facts = {
+            "device": torch.device("cpu"),
+            "kind": "rows",
+            "n_classes": n_classes,
+            "n_domains": batch.n_domains,
+            "grouped": False,
+            "train": Tags(batch.y.numpy(), batch.domain.numpy(), np.full(len(batch.y), -1)),
+            "steps": 100,
+            "step": 0,
+            "optimizer": lambda parameters: torch.optim.SGD(parameters, lr=0.1),
+        }
+        cls = METHODS[name]
+        method = cls(network, cls.Settings(**settings), SimpleNamespace(**facts | (task or {})))
+        method.optimizer = method.task.optimizer(network.parameters())
+        return method
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def linear():
+    """`linear(weights)`: a layer with these weights and no bias."""
+
+    def make(weights):
+        layer = nn.Linear(len(weights[0]), len(weights), bias=False)
+        layer.weight.data = torch.tensor(weights, dtype=torch.float32)
+        return layer
+
+    return make
