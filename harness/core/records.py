@@ -113,6 +113,7 @@ class TrialRecord(BaseModel):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     planned_steps: int = 0
+    resumed_at: list[int] = []  # the steps at which it carried on from a checkpoint
     history: History = Field(default_factory=History)
     kept: int | None = None  # the evaluation whose weights are stored
     stable_features: StableFeatures | None = None  # at the kept checkpoint

@@ -156,5 +156,14 @@ def weights_file(trial: str, role: Role = "trial") -> str:
     return f"{role}s/{trial}.safetensors"
 
 
+def checkpoint_file(trial: str) -> str:
+    return f"checkpoints/{trial}.pt"
+
+
+def running_file(trial: str) -> str:
+    """The record so far of a trial or preparation that a worker has begun."""
+    return f"running/{trial}.json"
+
+
 def _study_file(name: str) -> str:
     return f"studies/{quote(name, safe='')}.json"

@@ -1,0 +1,48 @@
+"""What the driver and a worker say to each other. No target metric is part of it."""
+
+from dataclasses import dataclass, field
+
+from dgbench.harness.core.records import Failure, State, TrialRecord, TrialSpec
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    score: float | None = None  # the best source-validation score so far
+    rung_scores: dict[int, float] = field(default_factory=dict)
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A spec, and how to run it."""
+
+    spec: TrialSpec
+    cpus: float = 1
+    gpus: float = 0
+    bank_shards: int = 1
+    bank_gpus: float = 0  # for each shard
+    rungs: tuple[float, ...] = ()  # shares of the budget at which a scheduler may stop it
+    checkpoint_seconds: float = 60
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpus))
+
+    def rung_evaluations(self, record: TrialRecord) -> dict[int, int]:
+        """For each rung reached, the first evaluation at or past it. The last one is no rung."""
+        steps = [step for step in record.history.step if step < record.planned_steps]
+        reached = {}
+        for rung, share in enumerate(self.rungs):
+            before = sum(step < round(share * record.planned_steps) for step in steps)
+            if before < len(steps) and before not in reached.values():
+                reached[rung] = before
+        return reached
+
+    def pauses_at(self, record: TrialRecord) -> bool:
+        return len(record.history.step) - 1 in self.rung_evaluations(record).values()
+
+    def outcome(self, record: TrialRecord) -> Outcome:
+        scores = record.history.score
+        at_rungs = {rung: max(scores[: i + 1]) for rung, i in self.rung_evaluations(record).items()}
+        return Outcome(record.state, max(scores, default=None), at_rungs, record.failure)

@@ -1,0 +1,1 @@
+"""Match tables, the representation bank, matching losses and stable-feature metrics."""

@@ -1,0 +1,30 @@
+"""A running trial's state, stored so that another worker can take over."""
+
+import io
+import zipfile
+
+import torch
+
+from dgbench.harness.core.records import TrialRecord
+from dgbench.harness.results.store import Store, checkpoint_file
+from dgbench.harness.training.loop import Loop
+
+
+def save_checkpoint(store: Store, loop: Loop) -> None:
+    buffer = io.BytesIO()
+    torch.save({"loop": loop.state_dict(), "record": loop.record.model_dump_json()}, buffer)
+    store.write(checkpoint_file(loop.record.spec.id), buffer.getvalue())
+
+
+def restore_checkpoint(store: Store, loop: Loop) -> None:
+    """Carry on from the stored state. With none, or a part of one, the trial starts afresh."""
+    buffer = io.BytesIO(store.read(checkpoint_file(loop.record.spec.id)) or b"")
+    if not zipfile.is_zipfile(buffer):
+        return
+    buffer.seek(0)
+    state = torch.load(buffer, map_location="cpu", weights_only=True)
+    loop.load_state_dict(state["loop"])
+    saved, record = TrialRecord.model_validate_json(state["record"]), loop.record
+    record.history, record.kept, record.started_at = saved.history, saved.kept, saved.started_at
+    record.cost.seconds, record.cost.examples_seen = saved.cost.seconds, saved.cost.examples_seen
+    record.resumed_at = [*saved.resumed_at, loop.task.step]

@@ -1,0 +1,48 @@
+"""Runs one job after another, in this process or inside a Ray Tune trial."""
+
+import gc
+import traceback
+from collections.abc import Generator
+
+import torch
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.jobs import Job, Outcome
+from dgbench.harness.core.matches import Bank
+from dgbench.harness.core.records import Failure
+from dgbench.harness.results.store import Store, StoreError, running_file
+from dgbench.harness.training.trial import new_record, run_trial
+
+
+def work(job: Job, store: Store, bank: Bank) -> Generator[Outcome, None, None]:
+    """An outcome at each rung, then the final one. A failure is an outcome, not an exception."""
+    marker = running_file(job.spec.id)
+    try:
+        store.save(marker, new_record(job))
+        for record in run_trial(job, store, bank):
+            if record.state == "running":
+                # The driver makes this the final record if the scheduler stops the trial here.
+                store.save(marker, record)
+            yield job.outcome(record)
+    except Exception as error:
+        message = (
+            str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        )
+        failure = Failure(message=message, advice=_advice(error), traceback=traceback.format_exc())
+        yield Outcome(state="failed", failure=failure)
+    finally:
+        if job.gpus and torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()
+
+
+def _advice(error: Exception) -> str:
+    out_of_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    if out_of_memory or "can't allocate memory" in str(error):
+        return (
+            "Out of memory. Lower train.batch_size or the image size, or raise resources.gpus or "
+            "resources.cpus so that fewer trials share a device."
+        )
+    if isinstance(error, StoreError):
+        return "Free some space or check access to the output folder, then run the study again."
+    return "The record has the traceback. Run with --in-process to debug it."

@@ -1,0 +1,151 @@
+"""MatchDG: learn the matches (phase 1), then train a fresh network on them (phase 2)."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from dgbench.harness.core import (
+    Batch,
+    Method,
+    Preparation,
+    register_method,
+    register_preparation,
+    setting,
+)
+from dgbench.harness.core.hashing import random_stream
+from dgbench.harness.core.matches import Arrays, MatchTable
+from dgbench.harness.core.method import Needs
+from dgbench.harness.core.settings import Backbone, Optimizer
+from dgbench.harness.matching.losses import contrastive_loss, distance
+from dgbench.harness.matching.metrics import view_overlap
+from dgbench.harness.matching.tables import perfect_matches, random_matches
+from dgbench.methods.matching import Matching
+
+PHASE1 = "matchdg_phase1"
+
+
+@register_preparation(PHASE1)
+class Phase1(Method):
+    """Contrastive training that now and then re-matches each anchor to its nearest neighbours."""
+
+    class Settings(Method.Settings):
+        temperature: float = setting(0.05, gt=0)
+        rematch_every: int = setting(5, ge=0)  # epochs; 0 keeps the first matches throughout
+        neighbours: int = setting(1, ge=1, le=1000)
+        keep: Literal["best", "last"] = "best"
+        # A backbone gives the nearest neighbours under its frozen features.
+        start: Literal["random", "perfect"] | Backbone = Field("random", union_mode="left_to_right")
+
+    settings: Settings
+    batches = "matches"
+
+    @classmethod
+    def needs(cls, settings: Settings) -> Needs:
+        return Needs(sources=2, objects=settings.start == "perfect")
+
+    @classmethod
+    def preparation(cls, settings: Settings) -> Preparation | None:
+        if isinstance(settings.start, Backbone):
+            frozen = cls.Settings(neighbours=settings.neighbours)
+            return Preparation(PHASE1, frozen, backbone=settings.start)
+        return None
+
+    def setup(self) -> None:
+        if self.task.prepared:
+            self.matches = MatchTable(**self.task.prepared)
+        else:
+            match = perfect_matches if self.settings.start == "perfect" else random_matches
+            self.matches = match(self.task.train, random_stream(self.task.seed, "matches"))
+
+    def loss(self, batch: Batch) -> Tensor:
+        features = self.network.features(batch.x)
+        return self.task.ramp * contrastive_loss(features, batch, self.settings.temperature)
+
+    def between_epochs(self, finished: int) -> None:
+        if self.settings.rematch_every and finished % self.settings.rematch_every == 0:
+            self.rematch()
+
+    def score(self) -> float:
+        task, features = self.task, self.network.features
+        if self.settings.keep == "last" or task.kind != "images" or not task.steps:
+            return 0.0
+        originals = task.embed(features, "validation")
+        views = task.embed(features, "validation", cropped=True)
+        return view_overlap(task.bank, task.validation.labels, originals, views)
+
+    def result(self) -> Arrays:
+        return self.rematch().arrays()
+
+    def rematch(self) -> MatchTable:
+        self.task.bank.fill(self.task.train, self.task.embed(self.network.features))
+        self.matches = self.task.bank.nearest(self.settings.neighbours)
+        return self.matches
+
+
+class Phase1Plan(Phase1.Settings):
+    """Phase 1 has its own budget and optimiser, so that a search over phase 2 shares it."""
+
+    backbone: Backbone | None = None  # None: the trial's
+    epochs: int = setting(20, ge=0)  # 0 takes the matches from the untouched backbone
+    steps: int | None = setting(None, ge=1)
+    batch_size: int = setting(64, ge=2)
+    optimizer: Optimizer = "sgd"
+    lr: float = setting(0.01, gt=0)
+    weight_decay: float = setting(5e-4, ge=0)
+    eval_every: int | None = setting(None, ge=1)
+
+
+@register_method("matchdg")
+class MatchDG(Matching):
+    """Learns which examples show the same object, then matches those."""
+
+    class Settings(Matching.Settings):
+        phase1: Phase1Plan = Phase1Plan()
+
+    settings: Settings
+    batches = "both"
+    scored_on_preparation = True
+
+    @classmethod
+    def preparation(cls, settings: Settings) -> Preparation:
+        plan, own = settings.phase1, set(Phase1.Settings.model_fields)
+        train = plan.model_dump(exclude={*own, "backbone"}, exclude_none=True)
+        if plan.steps is not None:
+            del train["epochs"]
+        return Preparation(
+            PHASE1, Phase1.Settings(**plan.model_dump(include=own)), train, plan.backbone
+        )
+
+    def setup(self) -> None:
+        self.matches = MatchTable(**self.task.prepared)
+
+    def loss(self, batch: Batch) -> Tensor:
+        assert batch.ordinary is not None
+        # Nearest neighbours don't cover every example, so an ordinary batch is trained on too.
+        return super().loss(batch) + self.ordinary_loss(batch.ordinary)
+
+    def ordinary_loss(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(self.network(batch.x), batch.y)
+
+
+@register_method("matchdg_hybrid")
+class MatchDGHybrid(MatchDG):
+    """MatchDG that also matches each image with its own augmentation."""
+
+    class Settings(MatchDG.Settings):
+        augmentation_penalty: float = setting(0.1, ge=0, search={"loguniform": [0.01, 1]})
+
+    settings: Settings
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs:
+        return Needs(sources=2, inputs=("images",))
+
+    def ordinary_loss(self, batch: Batch) -> Tensor:
+        assert batch.other_view is not None
+        logits = self.network(batch.x)
+        gap = distance(logits, self.network(batch.other_view()), self.settings.distance).mean()
+        weight = self.settings.augmentation_penalty * self.task.ramp
+        return F.cross_entropy(logits, batch.y) + weight * gap
