@@ -71,19 +71,22 @@ class Alignment(Method):
 class MMD(Alignment):
     """Aligns the domains' features by maximum mean discrepancy, with Gaussian kernels."""
 
-    gammas: Tensor
+    rates: Tensor
 
     def setup(self) -> None:
-        gammas = torch.tensor(GAMMAS, device=self.task.device)
-        self.register_buffer("gammas", gammas[:, None, None], persistent=False)
+        rates = -torch.tensor(GAMMAS, device=self.task.device)
+        self.register_buffer("rates", rates, persistent=False)
 
     def discrepancy(self, features: Tensor, groups: Groups) -> Tensor:
         products = features @ features.T
         norms = products.diagonal()
-        distances = (norms[:, None] + norms - 2 * products).relu()
+        distances = (norms[:, None] + norms).sub(products, alpha=2).flatten()
+        fixed = distances.detach()
         # exp(-40) is nothing beside 1, and underflow is very slow on a CPU.
-        kernel = (distances * -self.gammas).clamp(min=-40).exp().sum(0)
-        return groups.squared_gap(kernel, groups.size)
+        terms = self.rates.outer(fixed).clamp_(-40, 0).exp_()
+        # The last factor is zero but carries the slope, which spares autograd seven matrices.
+        kernel = terms.sum(0).addcmul(self.rates @ terms, distances - fixed)
+        return groups.squared_gap(kernel.view_as(products), groups.size)
 
 
 @register_method("cmmd")
