@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic_core import to_jsonable_python
 
-from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles, Inputs, Rows
+from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles, Rows
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.data.images import survey_images
@@ -51,8 +51,31 @@ def forget_examples() -> None:
 def fingerprint(dataset: Dataset) -> str:
     """A digest of content and settings, but not of locations, `sources` or `targets`."""
     settings = dataset.model_dump(exclude_defaults=True, exclude={"sources", "targets"})
-    content = dataset.content_digest() or _content(load_examples(dataset, 0))
+    content = dataset.content_digest() or examples_digest(load_examples(dataset, 0))
     return digest([content, to_jsonable_python(_without_paths(settings))])
+
+
+def examples_digest(examples: Examples) -> str:
+    """A digest of loaded examples, whatever files or rows they came from."""
+    inputs = examples.inputs
+    table = _frame_digest(examples.table.drop(columns="origin"))
+    if isinstance(inputs, ImageFiles):
+        return digest([table, inputs.size])
+    if isinstance(inputs, ImageArray):
+        return digest([table, inputs.size, inputs.pixels.shape, _array_digest(inputs.pixels)])
+    option = inputs.standardize if isinstance(inputs, Rows) else inputs.max_tokens
+    return digest([table, option, _frame_digest(inputs.frame)])
+
+
+def select_examples(examples: Examples, rows: NDArray[np.int64]) -> Examples:
+    inputs = examples.inputs
+    if isinstance(inputs, ImageFiles):
+        inputs = replace(inputs, paths=[inputs.paths[row] for row in rows])
+    elif isinstance(inputs, ImageArray):
+        inputs = replace(inputs, pixels=inputs.pixels[rows])
+    else:
+        inputs = replace(inputs, frame=inputs.frame.iloc[rows].reset_index(drop=True))
+    return Examples(examples.table.iloc[rows].reset_index(drop=True), inputs, examples.warnings)
 
 
 def _load(dataset: Dataset, seed: int) -> tuple[Examples, list[str]]:
@@ -79,33 +102,14 @@ def _load(dataset: Dataset, seed: int) -> tuple[Examples, list[str]]:
             advice = "" if inputs.skip_unreadable else ", or leave out with `skip_unreadable: true`"
             problems.append(_listed(f"Unreadable images to repair{advice}", unreadable))
 
+    examples = Examples(table, inputs, warnings)
     if dropped := [*bad_rows, *unreadable]:
-        kept = np.setdiff1d(np.arange(len(table)), dropped)
-        table, inputs = table.iloc[kept].reset_index(drop=True), _select(inputs, kept)
-    return Examples(table.astype({"domain": str, "label": str}), inputs, warnings), problems
+        examples = select_examples(examples, np.setdiff1d(np.arange(len(table)), dropped))
+    return replace(examples, table=examples.table.astype({"domain": str, "label": str})), problems
 
 
 def _listed(title: str, lines: dict[int, str]) -> str:
     return "\n  ".join([f"{title} ({len(lines)}):", *lines.values()])
-
-
-def _select(inputs: Inputs, rows: NDArray[np.int64]) -> Inputs:
-    if isinstance(inputs, ImageFiles):
-        return replace(inputs, paths=[inputs.paths[row] for row in rows])
-    if isinstance(inputs, ImageArray):
-        return replace(inputs, pixels=inputs.pixels[rows])
-    return replace(inputs, frame=inputs.frame.iloc[rows].reset_index(drop=True))
-
-
-def _content(examples: Examples) -> list[object]:
-    inputs = examples.inputs
-    parts: list[object] = [_frame_digest(examples.table.drop(columns="origin"))]
-    if isinstance(inputs, ImageFiles):
-        return [*parts, inputs.size]
-    if isinstance(inputs, ImageArray):
-        return [*parts, inputs.size, inputs.pixels.shape, _array_digest(inputs.pixels)]
-    option = inputs.standardize if isinstance(inputs, Rows) else inputs.max_tokens
-    return [*parts, option, _frame_digest(inputs.frame)]
 
 
 def _frame_digest(frame: pd.DataFrame) -> str:

@@ -68,7 +68,7 @@ def as_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
     return pd.Series([text if text.strip() else None for text in texts], dtype=object)
 
 
-def locate(table: pd.DataFrame, row: int) -> str:
+def locate(table: pd.DataFrame, row: Any) -> str:
     """An example's file or row, for messages."""
     return str(table["origin"][row] or f"example {row}")
 
