@@ -1,0 +1,147 @@
+"""Invariant causal prediction (Peters, Bühlmann and Meinshausen, 2016), for classes."""
+
+import itertools
+import warnings
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dgbench.harness.core import (
+    Batch,
+    InputError,
+    Method,
+    Preparation,
+    Settings,
+    register_method,
+    register_preparation,
+    setting,
+)
+from dgbench.harness.core.matches import Arrays, Indices
+from dgbench.harness.core.method import Needs
+
+Matrix: TypeAlias = NDArray[np.float64]
+
+MAX_CATEGORIES = 30  # a wider column leaves the test without power, and makes it slow
+
+
+class Search(Settings):
+    alpha: float = setting(0.05, gt=0, lt=1, search={"choice": [0.01, 0.05, 0.1]})
+    max_columns: int = setting(8, ge=1, le=14)  # all subsets of this many are tested
+
+
+@register_method("icp")
+class ICP(Method):
+    """ERM on the columns that are in every subset whose residuals look alike in all domains."""
+
+    class Settings(Search):
+        pass
+
+    mask: Tensor
+
+    @classmethod
+    def needs(cls, settings: Settings) -> Needs:
+        return Needs(sources=2, inputs=("rows",))
+
+    @classmethod
+    def preparation(cls, settings: Settings) -> Preparation:
+        return Preparation("icp_search", settings)
+
+    def setup(self) -> None:
+        kept = torch.tensor(self.task.prepared["kept"], dtype=torch.float32)
+        self.register_buffer("mask", kept.to(self.task.device))
+        first = next(layer for layer in self.network.modules() if list(layer.parameters(False)))
+        if not isinstance(first, nn.Linear):
+            raise InputError("icp needs a backbone that starts with a linear layer. Use mlp.")
+        # Masked inputs give these weights no gradient, so the network itself stays blind to them.
+        with torch.no_grad():
+            first.weight.mul_(kept.to(first.weight.device))
+        self.notes.append(self._finding())
+
+    def loss(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(self.network(batch.x * self.mask), batch.y)
+
+    def _finding(self) -> str:
+        found, names = self.task.prepared, self.task.input_names
+        kept = dict.fromkeys(itertools.compress(names, found["kept"]))
+        searched = len(set(itertools.compress(names, found["searched"])))
+        scope = f"{searched} of {len(set(names))} columns searched"
+        if kept:
+            return f"ICP kept {', '.join(kept)} ({scope})."
+        why = "the invariant subsets share none" if found["any"][0] else "no subset is invariant"
+        return f"ICP left no column, so it predicts one class: {why} ({scope})."
+
+
+@register_preparation("icp_search")
+class SubsetSearch(Method):
+    class Settings(Search):
+        pass
+
+    def result(self) -> Arrays:
+        x = np.concatenate(list(self.task.embed(nn.Identity()))).astype(np.float64)
+        x = (x - x.mean(0)) / np.where(np.ptp(x, axis=0) > 0, x.std(0), np.inf)
+        labels, domains = self.task.train.labels, self.task.train.domains
+        names = np.array(self.task.input_names)
+        searched = strongest_columns(x, labels, names, self.settings.max_columns)
+        common: set[str] | None = None
+        for size in range(len(searched) + 1):
+            for subset in map(set, itertools.combinations(searched, size)):
+                if common is not None and common <= subset:
+                    continue  # passing or not, it would remove nothing
+                inputs = x[:, np.isin(names, list(subset))]
+                if invariance_p_value(inputs, labels, domains) > self.settings.alpha:
+                    common = subset if common is None else common & subset
+        return {
+            "kept": np.isin(names, list(common or ())),
+            "searched": np.isin(names, searched),
+            "any": np.array([common is not None]),
+        }
+
+
+def strongest_columns(x: Matrix, labels: Indices, names: NDArray[np.str_], most: int) -> list[str]:
+    """The columns with the largest weights in one logistic regression on all of them."""
+    weights = np.square(_logistic(x, labels, strength=1.0).coef_).sum(0)
+    usable = [n for n in dict.fromkeys(names.tolist()) if (names == n).sum() <= MAX_CATEGORIES]
+    return sorted(usable, key=lambda name: -weights[names == name].sum())[:most]
+
+
+def invariance_p_value(x: Matrix, labels: Indices, domains: Indices) -> float:
+    """Rao's score test of one logistic regression for all domains against one for each.
+
+    It asks whether, within any domain, the pooled residuals have a mean or follow an input.
+    """
+    from scipy.stats import chi2
+
+    design = np.column_stack([np.ones(len(x)), x])
+    model = _logistic(design, labels, strength=1e-2)
+    chances = model.predict_proba(design)[:, 1:]
+    residuals = (labels[:, None] == model.classes_[1:]) - chances
+    scores, informations = [], []
+    for domain in np.unique(domains):
+        z, p, r = (values[domains == domain] for values in (design, chances, residuals))
+        spread = (p[:, :, None] * z[:, None, :]).reshape(len(z), -1)
+        blocks = np.kron(np.eye(p.shape[1]), np.ones((z.shape[1], z.shape[1])))
+        informations.append(blocks * (spread.T @ np.tile(z, p.shape[1])) - spread.T @ spread)
+        scores.append((r.T @ z).ravel())
+    apart = np.sum([_statistic(*pair) for pair in zip(scores, informations, strict=True)], axis=0)
+    # The pooled term is what the slight penalty leaves of a score that would be zero.
+    statistic, freedom = apart - _statistic(np.sum(scores, axis=0), np.sum(informations, axis=0))
+    return float(chi2.sf(statistic, freedom)) if freedom > 0 else 1.0
+
+
+def _statistic(score: Matrix, information: Matrix) -> Matrix:
+    """The score's squared length in standard errors, and its degrees of freedom."""
+    variances, axes = np.linalg.eigh(information)
+    real = variances > 1e-9 * max(variances[-1], 1.0)  # one-hot inputs are collinear
+    return np.array([np.sum((score @ axes[:, real]) ** 2 / variances[real]), real.sum()])
+
+
+def _logistic(x: Matrix, labels: Indices, strength: float) -> Any:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return LogisticRegression(C=1 / strength, max_iter=300).fit(x, labels)
