@@ -28,7 +28,7 @@ class CelebA(Dataset):
     root: Path = Field(default_factory=lambda: data_folder("celeba"))
     label_column: str = "Blond_Hair"
     attribute: str = "Male"
-    image_size: int = setting(224, ge=8, le=4096)
+    image_size: int = setting(224, ge=8, le=2048)
     skip_unreadable: bool = False
     targets: list[str] | Literal["each", "none"] = "none"
 

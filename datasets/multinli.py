@@ -75,7 +75,8 @@ class MultiNLI(Dataset):
             pairs["split"] = pairs["split_group"].map(self._test_split)
         pairs = pairs.reset_index(names="origin")
         table = pairs.filter(["label", "domain", "split", "split_group", "origin"])
-        return Examples(table, Texts(pairs[["premise", "hypothesis"]], self.max_tokens))
+        texts = Texts(pairs[["premise", "hypothesis"]], self.max_tokens, {"aliases": ALIASES})
+        return Examples(table, texts)
 
     def _test_split(self, premise_digest: str) -> str | None:
         """Drawn from the premise's digest, so that every seed is tested on the same pairs."""

@@ -111,7 +111,7 @@ class Manifest(LabelledTable):
     """Image files listed in a table, with their labels and domains."""
 
     path_column: str = "path"
-    image_size: int = setting(224, ge=8, le=4096)
+    image_size: int = setting(224, ge=8, le=2048)
     skip_unreadable: bool = False
 
     def load(self, seed: int) -> Examples:
@@ -148,7 +148,8 @@ class FeatureTable(LabelledTable):
             keep=lambda key: self.feature_columns is None and key not in dropped,
         )
         others = [str(key) for key in table.frame if key not in self.roles().values()]
-        keys = [key for key in (listed or others) if key not in dropped]
+        # Sorted, so that the order of the columns changes nothing.
+        keys = natural_order(key for key in listed or others if key not in dropped)
         problems, warnings, features = columns.Problems(), list(table.warnings), {}
         problems += [
             f"`drop_columns` names '{key}', which is not a column. {suggest(key, table.header)}"
@@ -161,7 +162,7 @@ class FeatureTable(LabelledTable):
             with problems.gather():
                 features[key] = _feature(table, key, key in categorical)
                 if doubt := _doubt(features[key]):
-                    warnings.append(f"Column '{key}' {doubt}. Consider `drop_columns`.")
+                    warnings.append(f"Column '{key}' {doubt}.")
         described = self.describe(table, problems)
         frame = pd.DataFrame(features).reset_index(drop=True)
         return Examples(described, Rows(frame, self.standardize, self.read_options()), warnings)
@@ -228,6 +229,11 @@ def _feature(table: Table, key: str, categorical: bool) -> "pd.Series[Any]":
 def _doubt(values: "pd.Series[Any]") -> str | None:
     if values.isna().all():
         return "is empty"
-    if values.dtype == float and len(values) > FEW and (values.diff().iloc[1:] == 1).all():
-        return "counts the rows, yet is used as a feature"
-    return None
+    if values.dtype == float:
+        counts = len(values) > FEW and (values.diff().iloc[1:] == 1).all()
+        return "only counts the rows. List it in `drop_columns`" if counts else None
+    distinct = values.dropna().drop_duplicates()
+    twins = distinct[distinct.map(column_key).duplicated(keep=False)].map(repr)
+    return (
+        f"has categories that differ only by case or spaces: {some(twins)}" if len(twins) else None
+    )

@@ -36,7 +36,7 @@ class Waterbirds(Dataset):
 
     root: Path = Field(default_factory=lambda: data_folder("waterbirds"))
     metadata: str | None = None  # a file in `root`; None: the first usual name that is there
-    image_size: int = setting(224, ge=8, le=4096)
+    image_size: int = setting(224, ge=8, le=2048)
     skip_unreadable: bool = False
     targets: list[str] | Literal["each", "none"] = "none"
 

@@ -43,18 +43,12 @@ class Problems(list[str]):
 
 
 def names(table: Table, column: str) -> Cells:
-    """A column that every row must fill, exactly as written."""
-    cells = table.text(column)
-    if (empty := cells.isin(EMPTY)).any():
-        raise InputError(
-            f"Column '{column}' is empty at {some(cells.index[empty])}. "
-            "Fill it in, or remove those rows."
-        )
-    return cells
+    """A column that every row must fill. NA, 007 and 1.0 are names like any other."""
+    return _required(table, column).str.normalize("NFC")  # macOS stores accents apart
 
 
 def paths(table: Table, column: str) -> Cells:
-    return names(table, column).str.replace("\\", "/")
+    return _required(table, column).str.replace("\\", "/")
 
 
 def ids(table: Table, column: str) -> Cells:
@@ -83,7 +77,7 @@ def whole_numbers(cells: Cells) -> Cells:
 
 
 def categories(table: Table, column: str) -> Cells:
-    cells = table.text(column)
+    cells = table.text(column).str.normalize("NFC")
     return whole_numbers(cells).mask(cells.isin(EMPTY) | _declared_missing(table, cells))
 
 
@@ -109,6 +103,16 @@ def numbers(table: Table, column: str, advice: str = "") -> "pd.Series[float]":
             "Correct it, or leave the cell empty."
         )
     return values
+
+
+def _required(table: Table, column: str) -> Cells:
+    cells = table.text(column)
+    if (empty := cells.isin(EMPTY)).any():
+        raise InputError(
+            f"Column '{column}' is empty at {some(cells.index[empty])}. "
+            "Fill it in, or remove those rows."
+        )
+    return cells
 
 
 def _parse_numbers(table: Table, column: str, advice: str) -> "pd.Series[float]":

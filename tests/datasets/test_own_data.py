@@ -1,0 +1,134 @@
+import pandas as pd
+import pytest
+from PIL import Image
+
+from dgbench.datasets.image_folder import ImageFolder
+from dgbench.datasets.own_data import FeatureTable, Manifest, TextTable
+from dgbench.harness.core import InputError
+
+HEART = ["age", "sex", "cp", "trestbps", "chol", "fbs", "restecg", "thalach", "exang", "oldpeak", "slope", "ca", "thal", "num"]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_text(content, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def cells(values):
+    return values.astype(object).where(values.notna(), None).tolist()
+
+
+def test_a_manifest_in_any_order_equals_the_folders(tmp_path, file):
+    rows = [(d, c, n) for d in ("b", "a") for c in ("dog", "dog-big") for n in ("é 2", "10")]
+    for domain, label, name in rows:
+        (tmp_path / domain / label).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8)).save(tmp_path / domain / label / f"{name}.png")
+    lines = "".join(f".\\{d}\\{c}\\{n}.png;{c};{d}\n" for d, c, n in rows)
+    listed = Manifest(path=file("Path;Label;Domain\n" + lines)).load(0)
+    found = ImageFolder(root=tmp_path).load(0)
+    assert listed.inputs == found.inputs
+    pd.testing.assert_frame_equal(listed.table[["domain", "label"]], found.table)
+
+
+def test_columns_play_the_parts_they_are_given(file):
+    path = file("x,Y,site,who,fold,family\n1,1,A,7,Train,f\n2,1.0,B,7.0,val,\n3,0,B,NA,,f\n")
+    examples = FeatureTable(
+        path=path,
+        label_column="y",
+        domain_column="Site",
+        object_column="who",
+        split_column="fold",
+        split_group_column="family",
+    ).load(0)
+    assert list(examples.inputs.frame) == ["x"]
+    assert {name: cells(values) for name, values in examples.table.iloc[:, 1:].items()} == {
+        "label": ["1", "1", "0"],
+        "domain": ["A", "B", "B"],
+        "object": ["7", "7", None],
+        "split": ["train", "validation", None],
+        "split_group": ["f", None, "f"],
+    }
+
+
+def test_features_are_numbers_or_categories(file):
+    content = (
+        ",region,code,ok,note,label,domain\n0,NA,1.0,TRUE,a,y,d\n1,EU,1,false,b,n,d\n2,?,2,,c,n,d"
+    )
+    examples = FeatureTable(
+        path=file(content), categorical_columns=["Code"], drop_columns=["note"]
+    ).load(0)
+    assert {name: cells(values) for name, values in examples.inputs.frame.items()} == {
+        "code": ["1", "1", "2"],
+        "ok": [1, 0, None],
+        "region": ["NA", "EU", None],
+    }
+    assert examples.warnings == ["data.csv: a column without a name was left out."]
+
+
+def test_every_problem_is_named_at_once(file):
+    path = file("age,weight,label,domain,split\n1,3 kg,a,x,train\nold,4 kg,,x,0\n2,5 kg,b,x,\n")
+    with pytest.raises(InputError) as caught:
+        FeatureTable(path=path, drop_columns=["wieght"]).load(0)
+    expected = ["Did you mean 'weight'", "'old'", "'3 kg'", "'label' is empty", "'split' has '0'"]
+    for line, part in zip(str(caught.value).splitlines(), expected, strict=True):
+        assert part in line
+
+
+def test_ids_and_near_twins_are_pointed_out(file):
+    rows = "".join(f"{i},p{i},{'Mm'[i % 2]},{i % 2},d\n" for i in range(30))
+    path = file("n,patient,sex,label,domain\n" + rows)
+    with pytest.raises(InputError, match=r"'patient' has 30 different values.*drop_columns"):
+        FeatureTable(path=path).load(0)
+    counter, twins = FeatureTable(path=path, feature_columns=["n", "sex"]).load(0).warnings
+    assert "'n' only counts the rows" in counter
+    assert "'M'; 'm'" in twins
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"feature_columns": ["x", "label"]}, "is the label"),
+        ({"label_map": {0: "well"}}, r"'1' \(.*line 3\).*label_map"),
+        ({"object_column": "who"}, "no column 'who'"),
+        ({"drop_columns": ["x"]}, "no feature column"),
+    ],
+)
+def test_settings_that_do_not_fit_the_file(file, settings, message):
+    with pytest.raises(InputError, match=message):
+        FeatureTable(path=file("x,label,domain\n1,0,a\n2,1,b\n"), **settings).load(0)
+
+
+def test_one_file_per_domain(file, tmp_path):
+    pd.DataFrame({"label": [1], "x": [0.5]}).to_parquet(tmp_path / "b.parquet")
+    files = {"b": tmp_path / "b.parquet", "a": file("x;label\n2;0\n")}
+    examples = FeatureTable(path=files).load(0)
+    assert examples.table[["domain", "label"]].to_numpy().tolist() == [["a", "0"], ["b", "1"]]
+    assert examples.inputs.frame["x"].tolist() == [2, 0.5]
+    with pytest.raises(InputError, match="c lacks 'x'"):
+        FeatureTable(path={**files, "c": file("z,label\n1,0\n", "c.csv")}).load(0)
+
+
+def test_texts_stay_as_written(file):
+    path = file('q\ta\tlabel\tdomain\nNA\t"Yes," he said\t0\tx\n007\t\t1\tx\n')
+    examples = TextTable(path=path, text_columns=["Q", "a"], quoted=False).load(0)
+    assert examples.inputs.frame.to_numpy().tolist() == [["NA", '"Yes," he said'], ["007", ""]]
+    assert "line 3" in examples.warnings[0]
+
+
+def test_the_heart_hospitals(real_data):
+    hospitals = ("cleveland", "hungarian", "switzerland", "va")
+    examples = FeatureTable(
+        path={name: real_data("heart") / f"processed.{name}.data" for name in hospitals},
+        columns=HEART,
+        label_column="num",
+        label_map={0: "healthy", 1: "ill", 2: "ill", 3: "ill", 4: "ill"},
+        categorical_columns=["cp"],
+    ).load(0)
+    counts = pd.crosstab(examples.table["domain"], examples.table["label"])
+    assert counts.to_numpy().tolist() == [[164, 139], [188, 106], [8, 115], [51, 149]]
+    assert set(examples.inputs.frame["cp"]) == {"1", "2", "3", "4"}
+    assert examples.inputs.frame["ca"].isna().sum() == 611

@@ -1,0 +1,18 @@
+# CelebA (blond hair, by sex) on ResNet-50: worst-group accuracy on the test split. Needs a GPU.
+datasets:
+  - {name: celeba, augment: {flip: true}}
+backbones:
+  - {name: resnet50.tv_in1k, pretrained: true}
+methods:
+  - {name: erm, label: ERM}
+  - {name: groupdro, label: GroupDRO}
+  - {name: randmatch, label: RandMatch}
+  - {name: matchdg, label: MatchDG, phase1: {epochs: 2, rematch_every: 1, lr: 0.001}}
+train:
+  steps: 10000
+  eval_every: 500
+  batch_size: 64
+  lr: 0.001
+  weight_decay: {grid: [0.0001, 0.01]}
+  validation_metric: worst_group_accuracy
+seeds: 3

@@ -1,0 +1,19 @@
+# MultiNLI by negation on BERT: worst-group accuracy. Needs a GPU and the extra `text`.
+datasets: [multinli]
+backbones: [google-bert/bert-base-uncased]
+methods:
+  - {name: erm, label: ERM}
+  - {name: groupdro, label: GroupDRO}
+  - {name: randmatch, label: RandMatch}
+  - name: matchdg
+    label: MatchDG
+    phase1: {steps: 2000, batch_size: 16, optimizer: adamw, lr: 2.0e-5}
+train:
+  steps: 30000
+  eval_every: 1000
+  batch_size: 16
+  optimizer: adamw
+  lr: 2.0e-5
+  weight_decay: 0.01
+  validation_metric: worst_group_accuracy
+seeds: 3

@@ -1,0 +1,17 @@
+# Waterbirds on ResNet-50: worst-group accuracy on the official test split. Needs a GPU.
+datasets:
+  - {name: waterbirds, augment: {crop: 0.7, flip: true}}
+backbones:
+  - {name: resnet50.tv_in1k, pretrained: true}
+methods:
+  - {name: erm, label: ERM}
+  - {name: groupdro, label: GroupDRO}
+  - {name: randmatch, label: RandMatch}
+  - {name: matchdg, label: MatchDG, phase1: {epochs: 10, lr: 0.001}}
+train:
+  epochs: 50
+  batch_size: 32
+  lr: 0.001
+  weight_decay: {grid: [0.0001, 0.01]}
+  validation_metric: worst_group_accuracy
+seeds: 3
