@@ -18,6 +18,7 @@ from dgbench.harness.core import (
     register_dataset,
     setting,
 )
+from dgbench.harness.core.columns import Cells, Problems
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.names import natural_order
@@ -74,7 +75,7 @@ class LabelledTable(TableFormat, Dataset):
         required.remove(roles["domain"])
         if not self.path or len(set(self.path.values())) < len(self.path):
             raise InputError("`path` must give each domain a file of its own.")
-        problems, tables = columns.Problems(), {}
+        problems, tables = Problems(), {}
         for domain in natural_order(self.path):
             with problems.gather():
                 tables[domain] = read_file(self.path[domain])
@@ -82,7 +83,7 @@ class LabelledTable(TableFormat, Dataset):
         problems.check()
         return _join(tables)
 
-    def describe(self, table: Table, problems: columns.Problems) -> pd.DataFrame:
+    def describe(self, table: Table, problems: Problems) -> pd.DataFrame:
         """The examples' table. Raises these problems together with its own."""
         readers = {"label": self._labels, "domain": columns.names, "split": columns.splits}
         described = pd.DataFrame({"origin": table.frame.index}, table.frame.index)
@@ -98,7 +99,7 @@ class LabelledTable(TableFormat, Dataset):
         shared = set(TableFormat.model_fields) - {"skip_rows"}
         return self.model_dump(include=shared, exclude_defaults=True)
 
-    def _labels(self, table: Table, column: str) -> columns.Cells:
+    def _labels(self, table: Table, column: str) -> Cells:
         labels = columns.names(table, column)
         if self.label_map is not None:
             return columns.translate(labels, self.label_map, "Give it a class in `label_map`.")
@@ -115,7 +116,7 @@ class Manifest(LabelledTable):
     skip_unreadable: bool = False
 
     def load(self, seed: int) -> Examples:
-        table, problems = self.read([self.path_column]), columns.Problems()
+        table, problems = self.read([self.path_column]), Problems()
         with problems.gather():
             written = columns.paths(table, self.path_column)
         described = self.describe(table, problems)
@@ -150,7 +151,7 @@ class FeatureTable(LabelledTable):
         others = [str(key) for key in table.frame if key not in self.roles().values()]
         # Sorted, so that the order of the columns changes nothing.
         keys = natural_order(key for key in listed or others if key not in dropped)
-        problems, warnings, features = columns.Problems(), list(table.warnings), {}
+        problems, warnings, features = Problems(), list(table.warnings), {}
         problems += [
             f"`drop_columns` names '{key}', which is not a column. {suggest(key, table.header)}"
             for key in dropped
@@ -182,7 +183,7 @@ class TextTable(LabelledTable):
 
     def load(self, seed: int) -> Examples:
         table = self.read(self.text_columns)
-        described = self.describe(table, columns.Problems())
+        described = self.describe(table, Problems())
         frame = pd.DataFrame({column_key(name): table.text(name) for name in self.text_columns})
         warnings = list(table.warnings)
         if (empty := (frame == "").any(axis=1)).any():

@@ -34,7 +34,8 @@ def tiny_text_encoder(tmp_path_factory):
     """The folder of a one-layer BERT that knows a dozen words."""
     transformers = pytest.importorskip("transformers", reason="needs the extra `text`")
     folder = tmp_path_factory.mktemp("encoder")
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "dull", "the", "film", "book", "was", "very", "and", "long"]
+    vocabulary = "[PAD] [UNK] [CLS] [SEP] [MASK] good bad dull the film book was very and long"
+    words = vocabulary.split()
     (folder / "vocab.txt").write_text("\n".join(words))
     config = transformers.BertConfig(
         vocab_size=len(words),

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from dgbench.harness.core.settings import Settings, setting
 
 DELIMITERS = ",;\t|"
 HEADER_SEARCH = 30  # lines
+UNNAMED = r"$|unnamed: |__index_level_"  # as pandas saves its row numbers
 SHOWN = 5  # places named in one message
 
 
@@ -95,7 +97,7 @@ def read_table(
     if not len(frame):
         raise InputError(f"{path} has no rows.")
     warnings = []
-    if unnamed := [key for key in frame if not key or key.startswith(("unnamed: ", "__index_"))]:
+    if unnamed := [key for key in frame if re.match(UNNAMED, str(key))]:
         if (frame[unnamed] != "").any(axis=None):
             warnings.append(f"{path.name}: a column without a name was left out.")
         frame = frame.drop(columns=unnamed)

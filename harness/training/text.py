@@ -124,5 +124,5 @@ def _library() -> Any:
         raise InputError("Text needs the extra `text`: pip install 'dgbench[text]'") from error
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    hub_logging.set_verbosity_error()
+    hub_logging.set_verbosity(hub_logging.ERROR)
     return transformers

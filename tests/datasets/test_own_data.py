@@ -6,7 +6,7 @@ from dgbench.datasets.image_folder import ImageFolder
 from dgbench.datasets.own_data import FeatureTable, Manifest, TextTable
 from dgbench.harness.core import InputError
 
-HEART = ["age", "sex", "cp", "trestbps", "chol", "fbs", "restecg", "thalach", "exang", "oldpeak", "slope", "ca", "thal", "num"]
+HEART = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_the_heart_hospitals(real_data):
     hospitals = ("cleveland", "hungarian", "switzerland", "va")
     examples = FeatureTable(
         path={name: real_data("heart") / f"processed.{name}.data" for name in hospitals},
-        columns=HEART,
+        columns=HEART.split(),
         label_column="num",
         label_map={0: "healthy", 1: "ill", 2: "ill", 3: "ill", 4: "ill"},
         categorical_columns=["cp"],
