@@ -1,6 +1,5 @@
 """Images kept as root/domain/class/image."""
 
-import os
 import unicodedata
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from dgbench.harness.core import (
     register_dataset,
     setting,
 )
-from dgbench.harness.core.folders import find_images, subfolders
+from dgbench.harness.core.folders import find_images, printable, subfolders
 
 LAYOUT = "root/domain/class/image"
 SPLIT_FOLDERS = {"train", "val", "valid", "validation", "crossval", "test", "full"}
@@ -52,11 +51,11 @@ class ImageFolder(Dataset):
         warnings = []
         if strays:
             title = f"Images ignored because they are in no class folder ({len(strays)}):"
-            warnings.append("\n  ".join([title, *map(str, strays)]))
+            warnings.append("\n  ".join([title, *map(printable, strays)]))
         if nested:
             warnings.append(
-                f"Images lie deeper than {LAYOUT} ({len(nested)}, such as {nested[0]}). The "
-                "second folder below `root` is taken as their class."
+                f"Images lie deeper than {LAYOUT} ({len(nested)}, such as {printable(nested[0])}). "
+                "The second folder below `root` is taken as their class."
             )
         table = pd.DataFrame(names, columns=["domain", "label"])
         return Examples(table, ImageFiles(paths, self.image_size, self.skip_unreadable), warnings)
@@ -64,7 +63,7 @@ class ImageFolder(Dataset):
 
 def _name(folder_name: str) -> str:
     """As it is typed in a study: macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", os.fsencode(folder_name).decode(errors="backslashreplace"))
+    return unicodedata.normalize("NFC", printable(folder_name))
 
 
 def _refuse_split_folders(nested: list[Path], labels: set[str]) -> None:

@@ -24,6 +24,11 @@ def subfolders(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(e.name for e in _entries(folder) if _is_folder(e))]
 
 
+def printable(path: str | Path) -> str:
+    """A path as text that can be stored, even where its bytes are not UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def _walk(folder: str, prefix: str, above: frozenset[str]) -> Iterator[str]:
     here = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(here) for ancestor in above):

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles, Rows
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.folders import printable
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.data.images import survey_images
 from dgbench.harness.data.validation import as_text, check_structure, locate, normalise
@@ -93,8 +94,8 @@ def _load(dataset: Dataset, seed: int) -> tuple[Examples, list[str]]:
         table["content"] = pd.Series([entry.content for entry in entries], dtype=object)
         for row, entry in enumerate(entries):
             if entry.problem:
-                origin = locate(table, row)
-                place = entry.path if origin == str(entry.path) else f"{entry.path} ({origin})"
+                file, origin = printable(entry.path), locate(table, row)
+                place = file if origin == file else f"{file} ({origin})"
                 unreadable[row] = f"{place}: {entry.problem}"
         if unreadable and inputs.skip_unreadable and len(unreadable) < len(table):
             warnings.append(_listed("Unreadable images skipped", unreadable))

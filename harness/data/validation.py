@@ -8,6 +8,7 @@ import pandas as pd
 
 from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Inputs, Rows, Texts
 from dgbench.harness.core.errors import InputError, suggest
+from dgbench.harness.core.folders import printable
 
 REQUIRED = ("domain", "label")
 OPTIONAL = ("object", "split", "split_group", "origin")
@@ -70,7 +71,7 @@ def as_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def locate(table: pd.DataFrame, row: Any) -> str:
     """An example's file or row, for messages."""
-    return str(table["origin"][row] or f"example {row}")
+    return printable(table["origin"][row] or f"example {row}")
 
 
 def _table_problems(table: pd.DataFrame) -> list[str]:

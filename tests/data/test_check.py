@@ -1,0 +1,141 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dgbench.harness.core import Dataset, Examples, ImageArray, InputError, Rows, Texts
+from dgbench.harness.data.check import inspect_data
+
+INPUTS = {
+    "rows": lambda values: Rows(values.to_frame()),
+    "text": lambda values: Texts(values.astype(str).to_frame()),
+    "images": lambda values: ImageArray(values.to_numpy("u1").reshape(-1, 1, 1, 1)),
+}
+
+
+@pytest.fixture
+def table():
+    """Rows 0 to 29 are domain a, 30 to 59 b and 60 to 89 c."""
+    columns = {"domain": np.repeat(list("abc"), 30), "label": ["cat", "dog", "elk"] * 30}
+    return pd.DataFrame({**columns, "value": range(90), "origin": [f"row {i}" for i in range(90)]})
+
+
+def inspect(table, kind="rows", **settings):
+    class Given(Dataset):
+        def load(self, seed):
+            return Examples(table, INPUTS[kind](table["value"]))
+
+    return inspect_data(Given(**settings))
+
+
+def only(messages):
+    assert len(messages) == 1, messages
+    return messages[0]
+
+
+@pytest.mark.parametrize("kind", INPUTS)
+def test_clean_data_gets_counts_and_no_complaint(table, kind):
+    report = inspect(table[1:], kind)
+    assert report.counts.loc["a"].to_dict() == {"cat": 9, "dog": 10, "elk": 10}
+    assert report.warnings == report.errors == []
+
+
+def test_a_class_missing_from_a_domain(table):
+    table.loc[table.eval("domain == 'b' and label == 'dog'"), "label"] = "cat"
+    assert only(inspect(table).warnings) == "Domain 'b' has no example of the class 'dog'."
+
+
+@pytest.mark.parametrize(("targets", "named"), [("each", True), (["c"], True), (["a"], False)])
+def test_a_class_only_in_a_target(table, targets, named):
+    table.loc[70:79, "label"] = "yak"
+    text = "\n".join(inspect(table, targets=targets).warnings)
+    assert ("Only the target 'c' has the class 'yak'" in text and "row 70" in text) == named
+
+
+def test_names_that_differ_by_case_or_spaces(table):
+    table.loc[40, "label"] = "Dog "
+    assert any("'dog' (row 1) and 'Dog ' (row 40)" in line for line in inspect(table).warnings)
+
+
+@pytest.mark.parametrize("kind", INPUTS)
+def test_a_copy_is_a_leak_only_across_a_source_and_a_target(table, kind):
+    table.loc[33, "value"] = 3
+    for targets in ("each", ["b"]):
+        title, line = only(inspect(table, kind, targets=targets).warnings).splitlines()
+        assert title.startswith("Leak") and line == "  row 3 = row 33"
+    for targets in (["c"], ["a", "b"]):
+        assert inspect(table, kind, targets=targets).warnings == []
+
+
+def test_rows_that_repeat_by_nature_are_no_leak(table):
+    assert inspect(table.assign(value=table["value"] % 2)).warnings == []
+
+
+def test_a_copy_across_the_given_split_and_a_copy_with_two_labels(table):
+    table["split"] = ["train", "val"] * 45
+    table.loc[1, "value"] = 0
+    across, labels = inspect(table).warnings
+    assert across == "The given split has the same example on two sides (1):\n  row 0 = row 1"
+    assert labels == "The same example has two labels (1):\n  row 0 = row 1"
+
+
+def test_tiny_domains_and_classes(table):
+    table.loc[5, "label"] = "yak"
+    text = "\n".join(inspect(table[:63]).warnings)
+    assert "Domain 'c' has very few examples (3)" in text
+    assert "under 5 examples of the class 'yak' (such as row 5)" in text
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "message"),
+    [
+        ({}, {"targets": ["C"]}, "Did you mean 'c'"),
+        ({}, {"sources": ["a", "b"], "targets": ["b"]}, "both a source and a target: 'b'"),
+        ({}, {"targets": ["a", "b", "c"]}, "No source domain is left"),
+        ({"domain": "a"}, {}, "No source domain is left"),
+        ({}, {"targets": "none"}, "no example is marked as test"),
+        ({"label": "cat"}, {}, "only the class 'cat'"),
+        ({"split": ["train"] * 60 + ["test"] * 30}, {}, "no training example in 'c'"),
+    ],
+)
+def test_studies_that_cannot_run(table, columns, settings, message):
+    assert message in only(inspect(table.assign(**columns), **settings).errors)
+
+
+def test_bad_rows_hide_neither_counts_nor_other_problems(table):
+    table.loc[0, "label"] = None
+    table.loc[33, "value"] = 3
+    report = inspect(table)
+    assert "row 0: the label is missing" in only(report.errors)
+    assert "row 3 = row 33" in only(report.warnings)
+    assert report.counts.to_numpy().sum() == 89
+
+
+def test_a_refusal_to_load_is_reported():
+    class Absent(Dataset):
+        def load(self, seed):
+            raise InputError("Not there.")
+
+    assert inspect_data(Absent()).errors == ["Not there."]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["a", "A", "b", None]),
+            st.sampled_from(["x", "x ", "y", None]),
+            st.sampled_from(["train", "dev", "test", None]),
+            st.integers(0, 3),
+        ),
+        max_size=12,
+    ),
+    st.sampled_from(["each", "none", ["a"], ["a", "b"]]),
+    st.sampled_from(list(INPUTS)),
+)
+def test_any_table_gets_a_report_that_counts_its_whole_rows(rows, targets, kind):
+    table = pd.DataFrame(rows, columns=["domain", "label", "split", "value"])
+    whole = sum(bool(domain and label) for domain, label, *_ in rows)
+    report = inspect(table, kind, targets=targets)
+    assert report.counts.to_numpy().sum() == whole
+    assert report.errors or 0 < whole == len(rows)
