@@ -4,6 +4,7 @@ import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -114,7 +115,8 @@ def _lookalikes(table: pd.DataFrame) -> Iterator[str]:
 def _missing_classes(used: pd.DataFrame, taught: pd.DataFrame, roles: _Roles) -> Iterator[str]:
     known = {name: set(rows["label"]) for name, rows in taught.groupby("domain")}
     everywhere = set(taught["label"])
-    for domain, rows in used.groupby("domain", sort=False):
+    for domain in used["domain"].unique():
+        rows = used[used["domain"] == domain]
         if absent := everywhere - set(rows["label"]):
             yield f"Domain '{domain}' has no example of {_classes(absent)}."
         if domain in roles.targets:
@@ -149,7 +151,7 @@ def _small_parts(used: pd.DataFrame, taught: pd.DataFrame) -> Iterator[str]:
         )
 
 
-def _contents(examples: Examples) -> list[object]:
+def _contents(examples: Examples) -> list[Any]:
     """For each example, a value that only its copies share."""
     inputs = examples.inputs
     if isinstance(inputs, ImageFiles):

@@ -43,7 +43,7 @@ def why_unreadable(path: Path, error: Exception) -> str:
         return f"it is over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
     if isinstance(error, FileNotFoundError):
         return "it is a link to a missing file" if path.is_symlink() else "the file is missing"
-    if isinstance(error, Image.UnidentifiedImageError):
+    if isinstance(error, PIL.UnidentifiedImageError):
         if path.stat().st_size == 0:
             return "the file is empty"
         return f"it is damaged, or in none of the formats {', '.join(FORMATS)}"

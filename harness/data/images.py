@@ -37,7 +37,7 @@ class ImageSource:
 
     def __getitem__(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
         if self.pixels is not None:
-            return self.pixels[indices]
+            return self.pixels.take(indices, axis=0)
         size = self.files.size
         batch = np.empty((len(indices), 3, size, size), np.uint8)
 

@@ -38,7 +38,7 @@ def load_leniently(dataset: Dataset, seed: int) -> tuple[Examples, list[str]]:
     """The usable examples, and the problems that make `load_examples` refuse them."""
     settings = dataset.model_dump(exclude=None if dataset.generated else {"sources", "targets"})
     key = (type(dataset), repr(settings), seed if dataset.generated else None)
-    _recent[key] = _recent.pop(key, None) or _load(dataset, seed)
+    _recent[key] = _recent.pop(key) if key in _recent else _load(dataset, seed)
     if len(_recent) > REMEMBERED:
         del _recent[next(iter(_recent))]
     return _recent[key]

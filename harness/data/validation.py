@@ -56,7 +56,7 @@ def normalise(examples: Examples) -> tuple[pd.DataFrame, dict[int, str]]:
             f"the split '{spelt[row]}' is not train, validation or test"
         )
     if isinstance(examples.inputs, Rows):
-        for column, values in examples.inputs.frame.select_dtypes("floating").items():
+        for column, values in examples.inputs.frame.select_dtypes("number").items():
             for row in np.flatnonzero(np.isinf(values.to_numpy(float, na_value=np.nan))).tolist():
                 faults.setdefault(row, []).append(f"'{column}' is infinite")
     return table, {row: f"{locate(table, row)}: {'; '.join(faults[row])}" for row in sorted(faults)}

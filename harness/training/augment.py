@@ -40,7 +40,7 @@ def _crop(images: Tensor, settings: Augmentation, draws: Tensor) -> Tensor:
 
     def positions(axis: int, count: int) -> Tensor:
         steps = (2 * torch.arange(count, device=images.device) + 1) / count - 1
-        return (centres[:, axis, None] + sides[:, axis, None] * steps).to(images.dtype)
+        return torch.addcmul(centres[:, axis, None], sides[:, axis, None], steps)
 
     n, _, height, width = images.shape
     grid = images.new_empty(n, height, width, 2)
