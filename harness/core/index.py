@@ -18,6 +18,10 @@ class Candidate(BaseModel):
     preparations: list[str] = []  # of all those trials
     rule: Rule | None = None  # in a rerun cell: the rule that it won under
 
+    def trials(self) -> list[str]:
+        """Its own trial, then the leave-one-out ones."""
+        return [self.trial, *self.left_out.values()]
+
 
 class Cell(BaseModel):
     """One dataset, target, backbone, method and seed: the unit that selection works in."""

@@ -1,0 +1,114 @@
+"""Reports of result folders."""
+
+import logging
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import pandas as pd
+
+from dgbench.harness.core.errors import InputError, suggest
+from dgbench.harness.core.index import Rule
+from dgbench.harness.reporting import documents, page, rows, terminal, wording
+from dgbench.harness.reporting.escaping import to_csv
+from dgbench.harness.reporting.events import EventWriter
+from dgbench.harness.reporting.tables import Table, Tables
+from dgbench.harness.reporting.winners import winner_configs
+from dgbench.harness.results.folders import Results
+from dgbench.harness.results.leaderboard import Leaderboard, aggregate
+from dgbench.harness.results.statistics import Spread
+from dgbench.harness.results.store import Store
+
+Format = Literal["terminal", "markdown", "csv", "json", "latex", "html"]
+HEADLINES = ("accuracy", "stable", "summary", "baseline")
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a run ends with."""
+
+    html: str  # the report's path or address
+    table: pd.DataFrame  # the rows of `report`
+    _headlines: list[Table]
+    _notes: list[str]
+
+    def text(self, width: int | None = None, colour: bool = False) -> str:
+        """The headline tables, for a terminal."""
+        return terminal.render(self._headlines, self._notes, _width(width), colour)
+
+
+def report(
+    *folders: str | Path,
+    select: Rule = "source-val",
+    baseline: str | None = None,
+    spread: Spread = "std",
+) -> pd.DataFrame:
+    """One row per dataset, backbone, method, metric and domain.
+
+    `folders` hold dgbench's results or DomainBed's. `baseline` is a row's label; by default it is
+    the row of the method `erm`.
+    """
+    _check("spread", spread, Spread)
+    return rows.frame(_load(folders, select, baseline), spread)
+
+
+def render(
+    *folders: str | Path,
+    format: Format = "terminal",
+    select: Rule = "source-val",
+    baseline: str | None = None,
+    spread: Spread = "std",
+    width: int | None = None,
+    colour: bool = False,
+) -> str:
+    """The report as text. `width` and `colour` are for the terminal format."""
+    _check("format", format, Format)
+    _check("spread", spread, Spread)
+    leaderboard = _load(folders, select, baseline)
+    if format == "json":
+        return rows.to_json(leaderboard, spread)
+    if format == "csv":
+        return to_csv(rows.frame(leaderboard, spread))
+    tables, notes = list(Tables(leaderboard, spread)), wording.notes(leaderboard)
+    if format == "html":
+        return page.render(leaderboard, tables, notes)
+    if format == "terminal":
+        return terminal.render(tables, notes, _width(width), colour)
+    return (documents.markdown if format == "markdown" else documents.latex)(tables, notes)
+
+
+def write_outputs(folder: str | Path) -> Outputs:
+    """Write the HTML report, the winners' configs and TensorBoard's files into a results folder."""
+    store, results = Store(folder), Results([folder])
+    planned = [rule for study in results.studies for rule in study.selection]
+    rule = min(planned, key=get_args(Rule).index, default="source-val")
+    leaderboard = aggregate(results, rule, visit=EventWriter(store))
+    _warn(results)
+    tables, notes = list(Tables(leaderboard, "std")), wording.notes(leaderboard)
+    store.write("report.html", page.render(leaderboard, tables, notes).encode())
+    for name, content in winner_configs(leaderboard):
+        store.write(name, content)
+    headlines = [table for table in tables if table.kind in HEADLINES]
+    return Outputs(store.describe("report.html"), rows.frame(leaderboard, "std"), headlines, notes)
+
+
+def _load(folders: tuple[str | Path, ...], select: Rule, baseline: str | None) -> Leaderboard:
+    _check("selection rule", select, Rule)
+    leaderboard = aggregate(Results(folders), select, baseline)
+    _warn(leaderboard.results)
+    return leaderboard
+
+
+def _warn(results: Results) -> None:
+    for warning in results.warnings():
+        logging.getLogger("dgbench").warning("%s", warning)
+
+
+def _check(noun: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"Unknown {noun} '{value}'. {suggest(str(value), get_args(choices))}")
+
+
+def _width(width: int | None) -> int:
+    return width or shutil.get_terminal_size().columns

@@ -1,0 +1,102 @@
+"""Tables for a Markdown page, and for a paper."""
+
+from collections.abc import Iterable, Iterator
+
+from dgbench.harness.reporting import escaping
+from dgbench.harness.reporting.tables import Field, Table
+
+LATEX_WIDTH = 80  # characters of \small text on a line of the article class
+LATEX_ROWS = 30
+
+
+def markdown(tables: Iterable[Table], notes: list[str]) -> str:
+    def field(entry: Field) -> str:
+        # A figure is our own text, and its interval's brackets make no link.
+        text = escaping.markdown(entry.text) if entry.value is None else str(entry)
+        return f"**{text}**" if entry.bold else text
+
+    parts = []
+    for table in tables:
+        lines = [
+            [escaping.markdown(heading) for heading in table.header],
+            ["--:" if _is_numeric(table, i) else ":--" for i in range(len(table.header))],
+            *([field(entry) for entry in row] for row in table.rows),
+        ]
+        parts.append(f"## {escaping.markdown(table.title)}")
+        parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+        parts += map(escaping.markdown, (table.legend(), *table.notes))
+    if notes:
+        parts += ["## Notes", "\n".join(f"- {escaping.markdown(note)}" for note in notes)]
+    return "\n\n".join(parts) + "\n"
+
+
+def latex(tables: Iterable[Table], notes: list[str]) -> str:
+    """Floats to `\\input` into a document that loads booktabs."""
+    parts = [r"% Needs \usepackage{booktabs}."]
+    floats = (text for table in tables for text in _floats(table))
+    for number, text in enumerate(floats, 1):
+        parts.append(text + "\n\\clearpage" * (number % 16 == 0))  # LaTeX queues few floats
+    if notes:
+        items = (rf"\item {escaping.latex(note)}" for note in notes)
+        parts.append("\n".join([r"\begin{itemize}", *items, r"\end{itemize}"]))
+    return "\n\n".join(parts) + "\n"
+
+
+def _floats(table: Table) -> Iterator[str]:
+    """One float, or as many as it takes to fit the page."""
+    lengths = [
+        max(len(heading), *(len(str(row[i])) for row in table.rows))
+        for i, heading in enumerate(table.header)
+    ]
+    # Figures never wrap. Long names do, and the last column of words takes what is left.
+    widths = [
+        max(min(length, 18), *(len(str(row[i])) for row in table.rows))
+        if _is_numeric(table, i)
+        else min(length, 28 if table.labels == 1 else 16)
+        for i, length in enumerate(lengths)
+    ]
+    if table.kind == "chosen":
+        widths[-1] = min(lengths[-1], LATEX_WIDTH - sum(widths[:-1]) - 2 * len(widths))
+    wrapped = max(-(-length // width) for length, width in zip(lengths, widths, strict=True))
+    height = max(1, LATEX_ROWS // wrapped)
+    caption = escaping.latex(" ".join([f"{table.title}.", table.legend(), *table.notes]))
+    for block in table.blocks([width + 2 for width in widths], LATEX_WIDTH):
+        layout = "".join(
+            rf"p{{{widths[i] / LATEX_WIDTH:.2f}\linewidth}}"
+            if widths[i] < lengths[i]
+            else "lr"[_is_numeric(table, i)]
+            for i in block
+        )
+        for start in range(0, len(table.rows), height):
+            rows = table.rows[start : start + height]
+            yield "\n".join(
+                [
+                    r"\begin{table}[htbp]",
+                    r"\centering\small\setlength{\tabcolsep}{4pt}",
+                    rf"\caption{{{caption}}}\smallskip",
+                    rf"\begin{{tabular}}{{{layout}}}",
+                    r"\toprule",
+                    _latex_line(Field(table.header[i]) for i in block),
+                    r"\midrule",
+                    *(_latex_line(row[i] for i in block) for row in rows),
+                    r"\bottomrule",
+                    r"\end{tabular}",
+                    r"\end{table}",
+                ]
+            )
+            caption = escaping.latex(f"{table.title}, continued. {table.caption}")
+
+
+def _latex_line(fields: Iterable[Field]) -> str:
+    def field(entry: Field) -> str:
+        text, aside = entry.text, entry.aside
+        if entry.value is not None:
+            text, aside = (part.replace("-", "\N{MINUS SIGN}") for part in (text, aside))
+        text = rf"\textbf{{{escaping.latex(text)}}}" if entry.bold else escaping.latex(text)
+        return f"{text} {escaping.latex(aside)}".rstrip()
+
+    return " & ".join(map(field, fields)) + r" \\"
+
+
+def _is_numeric(table: Table, column: int) -> bool:
+    return any(row[column].value is not None for row in table.rows)

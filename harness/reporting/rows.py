@@ -1,0 +1,89 @@
+"""The leaderboard as data: the rows of the JSON and CSV formats."""
+
+import json
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from dgbench.harness.results.leaderboard import AVERAGE, STABLE_METRICS, Board, Leaderboard, Row
+from dgbench.harness.results.statistics import Spread, spread_of
+
+
+def frame(leaderboard: Leaderboard, spread: Spread) -> pd.DataFrame:
+    return pd.DataFrame(rows(leaderboard, spread))
+
+
+def to_json(leaderboard: Leaderboard, spread: Spread) -> str:
+    lines = (json.dumps(row, allow_nan=False) for row in rows(leaderboard, spread))
+    return "[\n" + ",\n".join(lines) + "\n]\n"
+
+
+def rows(leaderboard: Leaderboard, spread: Spread) -> Iterator[dict[str, Any]]:
+    for board in leaderboard.boards:
+        published = board.published()
+        for row in board.rows:
+            pool = pool_of(row)
+            for (metric, domain), score in row.scores.items():
+                values, difference = score.values.values(), score.difference
+                papers = (p for p in published if p.metric == metric and row.label in p.figures)
+                paper = next(papers, None) if domain == AVERAGE else None
+                scored = pool if metric in STABLE_METRICS else {}
+                yield {
+                    "dataset": board.dataset,
+                    "backbone": board.backbone,
+                    "method": row.method,
+                    "label": row.label,
+                    "domain": domain,
+                    "metric": metric,
+                    "selection": leaderboard.rule,
+                    "mean": score.mean,
+                    "std": spread_of(values, "std"),
+                    "n": len(values),
+                    "spread": spread_of(values, spread, board.from_domainbed),
+                    "spread_kind": spread,
+                    "missing": len(score.gaps),
+                    "reason": score.reason or None,
+                    "unfinished": score.unfinished,
+                    "best": score.best,
+                    "baseline": board.baseline,
+                    "difference": difference and difference.mean,
+                    "difference_low": difference and difference.low,
+                    "difference_high": difference and difference.high,
+                    "p": difference and difference.p,
+                    "p_holm": difference and difference.p_holm,
+                    "published": paper.figures[row.label] if paper else None,
+                    "published_source": paper.source if paper else None,
+                    "layer": scored.get("layer"),
+                    "split": scored.get("split"),
+                    "candidates": scored.get("candidates"),
+                    "chance": scored.get(f"chance_{metric}"),
+                    "trials": len(row.trials),
+                    "examples_seen": row.examples_seen,
+                    "device_seconds": row.device_seconds,
+                    "by_seed": json.dumps(score.values),
+                    "chosen": _chosen(board, row, domain) if metric == "accuracy" else None,
+                }
+
+
+def pool_of(row: Row) -> dict[str, Any]:
+    """Where a row's stable features were scored, with the mean pool size and chance levels."""
+    scored = [outcome.stable_features for outcome in row.outcomes if outcome.stable_features]
+    if not scored:
+        return {}
+    numbers = ("candidates", *(f"chance_{metric}" for metric in STABLE_METRICS))
+    return {
+        **{key: ", ".join(sorted({getattr(s, key) for s in scored})) for key in ("layer", "split")},
+        **{key: fmean(getattr(one, key) for one in scored) for key in numbers},
+    }
+
+
+def _chosen(board: Board, row: Row, domain: str) -> str | None:
+    chosen = {
+        outcome.entry.cell.seed: outcome.chosen.values
+        for outcome in row.outcomes
+        if outcome.chosen and outcome.chosen.values
+        if board.groups == 1 or domain in outcome.entry.cell.targets
+    }
+    return json.dumps(chosen) if chosen else None

@@ -1,0 +1,29 @@
+"""A study that trains only the settings that a search chose."""
+
+import io
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from ruamel.yaml import YAML
+
+from dgbench.harness.results.leaderboard import Leaderboard
+
+
+def winner_configs(leaderboard: Leaderboard) -> Iterator[tuple[str, bytes]]:
+    """A file's name and content for each study that searched."""
+    outcomes = [one for board in leaderboard.boards for row in board.rows for one in row.outcomes]
+    chosen = {one.entry.cell.key: one.chosen for one in outcomes if one.chosen}
+    for study in leaderboard.results.studies:
+        winners = [
+            {
+                **cell.model_dump(include={"dataset", "backbone", "label", "targets", "seed"}),
+                "values": dict(chosen[cell.key].values),
+            }
+            for cell in study.cells
+            if cell.role != "search" and cell.key in chosen
+        ]
+        if winners and any(cell.algorithm != "none" for cell in study.cells):
+            text = io.StringIO()
+            text.write(f"# What {leaderboard.rule} chose. `dgbench run` trains only these.\n")
+            YAML().dump({**study.config, "winners": winners}, text)
+            yield f"winners/{quote(study.name, safe='')}.yaml", text.getvalue().encode()
