@@ -1,1 +1,60 @@
-"""dgbench's Python API."""
+"""dgbench's Python API: a function for each command."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dgbench.harness.commands.data import check_data, prepare_data
+    from dgbench.harness.commands.listing import list_available
+    from dgbench.harness.commands.running import run
+    from dgbench.harness.contract import check_method
+    from dgbench.harness.core.errors import InputError
+    from dgbench.harness.data.contract import check_dataset
+    from dgbench.harness.reporting.api import render, report
+    from dgbench.harness.results.status import status
+    from dgbench.harness.serving.exporting import export
+    from dgbench.harness.serving.model import load_model
+    from dgbench.harness.serving.predicting import predict
+
+__all__ = [
+    "InputError",
+    "check_data",
+    "check_dataset",
+    "check_method",
+    "export",
+    "list_available",
+    "load_model",
+    "predict",
+    "prepare_data",
+    "render",
+    "report",
+    "run",
+    "status",
+]
+
+# Imported at first use, so that reading results never waits for torch or Ray.
+_MODULES = {
+    "InputError": "core.errors",
+    "check_data": "commands.data",
+    "check_dataset": "data.contract",
+    "check_method": "contract",
+    "export": "serving.exporting",
+    "list_available": "commands.listing",
+    "load_model": "serving.model",
+    "predict": "serving.predicting",
+    "prepare_data": "commands.data",
+    "render": "reporting.api",
+    "report": "reporting.api",
+    "run": "commands.running",
+    "status": "results.status",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -21,13 +21,20 @@ class Job:
     cpus: float = 1
     gpus: float = 0
     bank_shards: int = 1
-    bank_gpus: float = 0  # for each shard
+    bank_cpus: float = 0  # for each shard, as are the GPUs
+    bank_gpus: float = 0
     rungs: tuple[float, ...] = ()  # shares of the budget at which a scheduler may stop it
     checkpoint_seconds: float = 60
 
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
+
+    @property
+    def bundles(self) -> tuple[tuple[float, float], ...]:
+        """The (CPUs, GPUs) that are reserved together: the trial's, then each match actor's."""
+        shard = (self.bank_cpus, self.bank_gpus)
+        return ((self.cpus, self.gpus), *[shard] * (self.bank_shards if any(shard) else 0))
 
     def rung_evaluations(self, record: TrialRecord) -> dict[int, int]:
         """For each rung reached, the first evaluation at or past it. The last one is no rung."""

@@ -25,7 +25,7 @@ def sole_driver(store: Store) -> Iterator[None]:
         lock.acquire(timeout=0.5)  # long enough for a `status` to let go
     except Timeout:
         raise InputError(
-            f"Another dgbench run is writing to {store.location}. Wait for it, or give another --out."
+            f"Another run is writing to {store.location}. Wait for it, or give another --out."
         ) from None
     except OSError as error:
         raise InputError(

@@ -54,6 +54,7 @@ class Normalize(nn.Module):
 
 
 def _mlp(backbone: Backbone, shape: Sequence[int]) -> Body:
+    """Fully connected layers, for tables or flattened images."""
     layers: list[nn.Module] = [nn.Flatten()] if len(shape) > 1 else []
     for inputs in [math.prod(shape)] + [backbone.width] * (backbone.depth - 1):
         layers += [nn.Linear(inputs, backbone.width), nn.ReLU(inplace=True)]
@@ -61,6 +62,7 @@ def _mlp(backbone: Backbone, shape: Sequence[int]) -> Body:
 
 
 def _lenet(backbone: Backbone, shape: Sequence[int]) -> Body:
+    """LeNet-5: two convolutions and two fully connected layers."""
     layers: list[nn.Module] = []
     for inputs, outputs in ((shape[0], 6), (6, 16)):
         layers += [nn.Conv2d(inputs, outputs, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)]
@@ -69,6 +71,7 @@ def _lenet(backbone: Backbone, shape: Sequence[int]) -> Body:
 
 
 def _small_cnn(backbone: Backbone, shape: Sequence[int]) -> Body:
+    """Four convolutions with batch norm, for small images on a CPU."""
     layers: list[nn.Module] = []
     for inputs, outputs, stride in ((shape[0], 16, 2), (16, 32, 1), (32, 64, 2), (64, 128, 2)):
         convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)

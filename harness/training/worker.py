@@ -23,6 +23,8 @@ def work(job: Job, store: Store, bank: Bank) -> Generator[Outcome, None, None]:
             if record.state == "running":
                 # The driver makes this the final record if the scheduler stops the trial here.
                 store.save(marker, record)
+            else:
+                store.delete(marker)
             yield job.outcome(record)
     except Exception as error:
         message = (

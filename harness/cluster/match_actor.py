@@ -1,0 +1,102 @@
+"""The representation bank as Ray actors, sharded by class."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+from numpy.typing import NDArray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from dgbench.harness.core.matches import Indices, MatchTable, Tags
+from dgbench.harness.matching.bank import RepresentationBank
+from dgbench.harness.matching.tables import count_domains, table_from
+
+CHUNKS_IN_FLIGHT = 8
+
+
+class MatchActor(RepresentationBank):
+    def __init__(self, threads: int, on_gpu: bool) -> None:
+        torch.set_num_threads(threads)
+        super().__init__("cuda" if on_gpu and torch.cuda.is_available() else "cpu")
+
+
+class ActorBank:
+    """A `Bank` whose actors start at its first use, and again after one has died.
+
+    Within a trial they take the bundles that were reserved with it. Actors that reserve nothing
+    use the trial's own cores, which are idle while it waits for them.
+    """
+
+    def __init__(self, shards: int = 1, cpus: float = 0, gpus: float = 0, threads: int = 1) -> None:
+        self.shards, self.cpus, self.gpus = shards, cpus, gpus
+        self.threads = max(1, int(cpus) or threads // shards)
+        self._actors: list[Any] = []
+        self._held: list[tuple[Any, Indices]] = []  # each actor in use, and its examples
+
+    def fill(self, tags: Tags, chunks: Iterable[NDArray[np.float32]]) -> None:
+        self._actors = self._actors or [self._start(shard) for shard in range(self.shards)]
+        shard_of = _balance_classes(tags.labels, self.shards)[tags.labels]
+        used = np.unique(shard_of)
+        self._held = [(self._actors[shard], np.flatnonzero(shard_of == shard)) for shard in used]
+        n_domains = count_domains(tags)
+        sent = deque(actor.begin.remote(tags[own], n_domains) for actor, own in self._held)
+        start = 0
+        for chunk in chunks:
+            owners = shard_of[start : start + len(chunk)]
+            start += len(chunk)
+            for shard in np.unique(owners):
+                part = chunk if len(used) == 1 else chunk[owners == shard]
+                sent.append(self._actors[shard].add.remote(part))
+            while len(sent) > CHUNKS_IN_FLIGHT * self.shards:
+                self._get([sent.popleft()])
+        self._get(list(sent))
+
+    def nearest(self, neighbours: int = 1) -> MatchTable:
+        answers = self._get([actor.search.remote(neighbours) for actor, _ in self._held])
+        return table_from(
+            [
+                (own[anchors], np.where(found >= 0, own[found], -1))
+                for (_, own), classes in zip(self._held, answers, strict=True)
+                for anchors, found in classes
+            ]
+        )
+
+    def ranks(self) -> Indices:
+        return np.concatenate(self._get([actor.ranks.remote() for actor, _ in self._held]))
+
+    def clear(self) -> None:
+        for actor, _ in self._held:
+            actor.clear.remote()
+        self._held = []
+
+    def close(self) -> None:
+        for actor in self._actors:
+            ray.kill(actor)
+        self._actors, self._held = [], []
+
+    def _start(self, shard: int) -> Any:
+        options: dict[str, Any] = {"num_cpus": self.cpus, "num_gpus": self.gpus}
+        if group := ray.util.get_current_placement_group():
+            bundle = 1 + shard if self.cpus or self.gpus else 0
+            options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(group, bundle)
+        return ray.remote(MatchActor).options(**options).remote(self.threads, bool(self.gpus))
+
+    def _get(self, answers: list[Any]) -> list[Any]:
+        try:
+            return list(ray.get(answers))
+        except ray.exceptions.RayActorError:
+            self.close()
+            raise
+
+
+def _balance_classes(labels: Indices, shards: int) -> Indices:
+    """A shard for each class: the largest classes first, each to the emptiest shard."""
+    sizes, loads = np.bincount(labels), np.zeros(shards)
+    shard_of = np.zeros(len(sizes), dtype=np.int64)
+    for label in np.argsort(-sizes, kind="stable"):
+        shard_of[label] = loads.argmin()
+        loads[shard_of[label]] += sizes[label]
+    return shard_of

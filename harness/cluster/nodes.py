@@ -1,0 +1,150 @@
+"""What a cluster's nodes offer, and whether each of them can run the study."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+from ray._private.state import state as cluster_state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.jobs import Job
+from dgbench.harness.core.records import TrialSpec
+from dgbench.harness.core.registry import DATASETS, METHODS, PREPARATIONS
+from dgbench.harness.data.loading import fingerprint, forget_examples
+from dgbench.harness.results.store import Store
+from dgbench.harness.study.hardware import Hardware, Node, gpus_have_bfloat16
+from dgbench.harness.study.plan import Plan
+from dgbench.harness.study.plugins import Plugin, code_version
+from dgbench.harness.study.tryout import distinct_setups, try_out
+from dgbench.harness.training.trial import library_versions
+
+
+def cluster_hardware(probe_gpus: bool = True) -> Hardware:
+    nodes = _live_nodes()
+    # Set by the autoscaler: the kinds of node that it may start.
+    config = cluster_state.get_cluster_config()
+    groups = [g for g in config.node_group_configs if g.max_count] if config else []
+    shapes = [_shape(node["Resources"]) for node in nodes]
+    possible = [_shape(g.resources) for g in groups if _shape(g.resources) not in shapes]
+    with_gpus = [node for node in nodes if node["Resources"].get("GPU") and probe_gpus]
+
+    def probe() -> bool:
+        return gpus_have_bfloat16()
+
+    # A node that cannot answer is named by `check_nodes`.
+    answers = [answer for _, answer in _ask(with_gpus, probe)]
+    bfloat16 = bool(answers) and all(answer is True for answer in answers)
+    return Hardware(shapes + possible, bfloat16, autoscales=bool(groups))
+
+
+def check_nodes(plans: Sequence[Plan], jobs: Sequence[Job], store: Store) -> None:
+    """From every node that could take a trial: versions, output folder, plugins and data."""
+    kinds = {job.bundles[0]: job for job in jobs}.values()
+    nodes = [
+        node
+        for node in _live_nodes()
+        if any(Hardware([_shape(node["Resources"])], False).slots(job) for job in kinds)
+    ]
+    _raise_problems(_ask(nodes, _version_check(library_versions())))
+
+    token, out = f"running/{uuid.uuid4().hex}.probe", store.location
+    plugins = [plugin for plan in plans for plugin in plan.study.plugins]
+    data = [
+        (entry.name, dataset.model_dump(mode="json"), fingerprint(dataset))
+        for plan in plans
+        for entry, dataset in zip(plan.study.config.datasets, plan.study.datasets, strict=True)
+    ]
+    specs = [job.spec for job in jobs]
+    methods = list({(spec.role, spec.method.name): spec for spec in specs}.values())
+    setups = distinct_setups(specs)
+    store.write(token, b"")
+    try:
+        _raise_problems(
+            _ask(nodes, lambda: _check_here(out, token, plugins, data, methods, setups))
+        )
+    finally:
+        store.delete(token)
+
+
+def _version_check(expected: dict[str, str]) -> Callable[[], str | None]:
+    def check() -> str | None:  # sent by value, so that it runs where dgbench is not installed
+        from importlib import metadata
+
+        for name in expected.keys() - {"python"}:
+            found = next((package.version for package in metadata.distributions(name=name)), "none")
+            if found.partition("+")[0] != expected[name].partition("+")[0]:
+                return f"It has {name} {found}, and the driver {expected[name]}. Install the same."
+        return None
+
+    return check
+
+
+def _check_here(
+    out: str,
+    token: str,
+    plugins: list[Plugin],
+    data: list[tuple[str, dict[str, Any], str]],
+    methods: list[TrialSpec],
+    setups: list[TrialSpec],
+) -> str | None:
+    try:
+        store = Store(out)
+        if store.read(token) is None:
+            return f"It does not see the driver's {out}. Give --out a shared folder or s3://."
+        store.write(token, b"")
+        for plugin in plugins:
+            plugin.load()
+        for spec in methods:
+            method = (METHODS if spec.role == "trial" else PREPARATIONS)[spec.method.name]
+            if code_version(method) != spec.method.version:
+                return f"Its code for '{spec.method.name}' is not the driver's. Install the same."
+        forget_examples()
+        for name, settings, expected in data:
+            dataset = DATASETS[name].model_validate(settings)
+            dataset.prepare()
+            if fingerprint(dataset) != expected:
+                return f"Its data for '{name}' differs from the driver's. Copy the same files."
+        for spec in setups:
+            try_out(spec)
+    except (InputError, OSError) as error:
+        return str(error)
+    return None
+
+
+def _ask(nodes: list[dict[str, Any]], question: Callable[[], Any]) -> list[tuple[str, Any]]:
+    """Each node's name, with its answer or its error. A node that is lost meanwhile is left out."""
+    task = ray.remote(num_cpus=0, max_retries=1)(question)
+    pending = [
+        task.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(n["NodeID"], False)
+        ).remote()
+        for n in nodes
+    ]
+    answers = []
+    for node, answer in zip(nodes, pending, strict=True):
+        name = (
+            f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, id {node['NodeID'][:8]})"
+        )
+        try:
+            answers.append((name, ray.get(answer)))
+        except ray.exceptions.RayTaskError as error:
+            answers.append((name, repr(error.cause)))
+        except ray.exceptions.RayError as error:
+            if any(node["NodeID"] == live["NodeID"] for live in _live_nodes()):
+                answers.append((name, str(error)))
+    return answers
+
+
+def _raise_problems(answers: list[tuple[str, str | None]]) -> None:
+    if problems := [f"Node {name} cannot run this study. {why}" for name, why in answers if why]:
+        raise InputError("\n".join(problems))
+
+
+def _live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _shape(resources: Any) -> Node:
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0))

@@ -1,0 +1,121 @@
+"""Starting a Ray that stays on this machine, or joining a cluster."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from dgbench.harness.core.errors import InputError
+
+# Ray keeps the first token that a process reads, so each process has one.
+_TOKEN = secrets.token_hex(32)
+_NO_NOISE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def quiet_variables() -> dict[str, str]:
+    """With these and `quiet_home`, Ray stays on loopback, needs a token and contacts nobody."""
+    return {
+        **_NO_NOISE,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+    }
+
+
+def quiet_home(folder: Path) -> dict[str, str]:
+    """Unless its home has this file, Ray asks cloud metadata addresses who hosts it."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+
+
+@contextmanager
+def local_ray() -> Iterator[None]:
+    with ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="dg", ignore_cleanup_errors=True)
+            )
+        )
+        stack.enter_context(environment(quiet_variables()))
+        import ray
+        from ray._private import ray_constants
+
+        # Ray reads its variable on import, which the caller may have done already.
+        stack.callback(
+            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
+        )
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        stack.callback(ray.shutdown)
+        home = str(Path.home())
+        with environment(quiet_home(folder)):
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                logging_level=logging.CRITICAL,
+                log_to_driver=False,
+                runtime_env={"env_vars": {"HOME": home}},
+                _temp_dir=str(folder),
+            )
+        yield
+
+
+@contextmanager
+def joined_ray(address: str | None) -> Iterator[None]:
+    """With no address, the Ray that the caller has started."""
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    assert address is not None
+    _check_listening(address)
+    with environment(_NO_NOISE):
+        try:
+            ray.init(address=address, logging_level=logging.CRITICAL, log_to_driver=False)
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _check_listening(address: str) -> None:
+    """Ray itself would keep trying a wrong address for minutes."""
+    if address == "auto":
+        return
+    if "://" in address:
+        raise InputError(
+            f"dgbench joins a cluster as a driver, not through {address}. Run it on a node of the "
+            "cluster, or with `ray job submit`, and give --address auto or HOST:PORT."
+        )
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.port is None:
+            raise ValueError("it has no port")
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Ray cluster answers at {address}: {error}. Give the HOST:PORT that `ray start "
+            "--head` printed, or leave out --address and RAY_ADDRESS to run on this machine."
+        ) from error

@@ -1,0 +1,56 @@
+"""The worker's side of Ray Tune: a reused actor that runs one job after another."""
+
+from collections.abc import Generator
+from typing import Any
+
+from pydantic import TypeAdapter
+from ray import tune
+
+from dgbench.harness.cluster.match_actor import ActorBank
+from dgbench.harness.core.jobs import Job, Outcome
+from dgbench.harness.results.store import Store
+from dgbench.harness.study.plugins import Plugin
+from dgbench.harness.training.worker import work
+
+# Both travel as JSON text, which Tune copies and keeps far more cheaply than nested data.
+JOBS = TypeAdapter(Job)
+OUTCOMES = TypeAdapter(Outcome)
+
+
+class Worker(tune.Trainable):
+    """Each `step` trains up to the job's next rung, or to its end."""
+
+    def setup(
+        self, config: dict[str, Any], out: str = "", plugins: tuple[Plugin, ...] = ()
+    ) -> None:
+        for plugin in plugins:
+            plugin.load()
+        self.store = Store(out)
+        self.banks: dict[tuple[int, float, float, int], ActorBank] = {}
+        self.outcomes: Generator[Outcome, None, None] | None = None
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        if self.outcomes is not None:
+            self.outcomes.close()
+        job = JOBS.validate_json(new_config["job"])
+        shape = (job.bank_shards, job.bank_cpus, job.bank_gpus, job.threads)
+        self.bank = self.banks.setdefault(shape, ActorBank(*shape))
+        self.outcomes = work(job, self.store, self.bank)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        assert self.outcomes is not None
+        outcome = next(self.outcomes)
+        self.bank.clear()
+        return {"outcome": OUTCOMES.dump_json(outcome).decode()}
+
+    def cleanup(self) -> None:
+        for bank in self.banks.values():
+            bank.close()
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        """The bank is reserved with its trial, so a full cluster cannot deadlock."""
+        bundles = JOBS.validate_json(config["job"]).bundles
+        return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus} for cpus, gpus in bundles])

@@ -1,0 +1,1 @@
+"""The functions behind the commands that need the training code."""

@@ -1,0 +1,78 @@
+"""What a run has to do: the text of `--dry-run`."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dgbench.harness.reporting.escaping import printable
+from dgbench.harness.study.agenda import Agenda
+from dgbench.harness.study.hardware import Hardware
+from dgbench.harness.study.plan import CellPlan, Plan
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: pd.DataFrame  # per dataset, backbone and label: trials, done and preparations
+    trials: int
+    trials_done: int
+    preparations: int
+    preparations_done: int
+    resources: list[str]
+
+    def text(self) -> str:
+        table = self.rows.map(lambda cell: printable(str(cell))).to_string(index=False)
+        counts = [
+            f"{total:,} {noun}{'s' * (total != 1)}: {done:,} already done, {total - done:,} to run"
+            for noun, total, done in (
+                ("trial", self.trials, self.trials_done),
+                ("shared preparation", self.preparations, self.preparations_done),
+            )
+        ]
+        return "\n".join([table, "", *counts, *self.resources, ""])
+
+
+def preview(plans: list[Plan], agenda: Agenda, hardware: Hardware) -> Preview:
+    """Trials that wait on a result to be drawn are counted, but not yet their preparations."""
+    trials: dict[tuple[str, ...], set[str]] = {}
+    stages: dict[tuple[str, ...], set[str]] = {}
+    undrawn: Counter[tuple[str, ...]] = Counter()
+    for course in agenda.courses.values():
+        cell = course.plan.cell
+        row = (cell.dataset, cell.backbone, cell.label)
+        known, prepared = trials.setdefault(row, set()), stages.setdefault(row, set())
+        undrawn[row] += course.undrawn_trials
+        for draw in course.draws:
+            outcome = agenda.ledger.settled.get(draw.trial.id)
+            can_win = outcome is None or outcome.state == "done"
+            known |= {draw.trial.id, *(extra.id for extra in draw.extras if can_win)}
+            prepared |= set(draw.candidate.preparations)
+
+    done = agenda.ledger.reused
+    rows = [
+        (*row, len(ids) + undrawn[row], len(ids & done), len(stages[row]))
+        for row, ids in trials.items()
+    ]
+    every_trial, every_stage = set().union(*trials.values()), set().union(*stages.values())
+    wanted = agenda.ledger.jobs.keys() - done
+    stored_stages = (every_stage & agenda.store.ids("preparation")) - wanted
+    columns = ["dataset", "backbone", "method", "trials", "done", "preparations"]
+    return Preview(
+        pd.DataFrame(rows, columns=columns),
+        len(every_trial) + undrawn.total(),
+        len(every_trial & done),
+        len(every_stage),
+        len(stored_stages),
+        list(dict.fromkeys(_resources(plan.cells[0], hardware) for plan in plans if plan.cells)),
+    )
+
+
+def _resources(plan: CellPlan, hardware: Hardware) -> str:
+    job, bank = plan.job(plan.draws[0].trial), plan.study.config.resources.bank
+    text = (
+        f"Resources: {job.cpus:g} CPU and {job.gpus:g} GPU a trial, in "
+        f"{job.spec.train['precision']}; room for {hardware.slots(job)} at a time"
+    )
+    if bank.model_fields_set:
+        text += f"; {bank.shards} match actors of {bank.cpus:g} CPU and {bank.gpus:g} GPU"
+    return text

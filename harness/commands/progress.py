@@ -1,0 +1,58 @@
+"""Counts and time left, on stderr: a bar on a terminal, and an occasional line in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from dgbench.harness.study.agenda import Agenda
+
+BAR_SECONDS = 0.2
+LOG_SECONDS = 15
+
+
+@contextmanager
+def progress_display(agenda: Agenda, shown: bool) -> Iterator[Callable[[], None]]:
+    """Gives the function to call when the agenda has changed."""
+    if not shown:
+        yield lambda: None
+        return
+    console = Console(file=sys.stderr, highlight=False)
+    columns = SpinnerColumn(), TimeElapsedColumn(), BarColumn(20), TextColumn("{task.description}")
+    bar = Progress(
+        *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
+    )
+    task = bar.add_task("")
+    began, last = time.monotonic(), 0.0
+
+    def show() -> None:
+        counts, left = agenda.ledger.counts, agenda.remaining()
+        ended = counts.total()
+        parts = [f"{ended}/{ended + left} trials and preparations"]
+        parts += [f"{counts[state]} {state}" for state in sorted(+counts) if state != "done"]
+        if ended and left:
+            seconds = (time.monotonic() - began) / ended * left
+            parts.append(f"about {timedelta(seconds=round(seconds))} left")
+        bar.update(task, completed=ended, total=ended + left, description=", ".join(parts))
+        if not console.is_terminal:
+            console.print(", ".join(parts), soft_wrap=True)
+
+    def on_change() -> None:
+        nonlocal last
+        if time.monotonic() - last >= (BAR_SECONDS if console.is_terminal else LOG_SECONDS):
+            last = time.monotonic()
+            show()
+
+    show()
+    if console.is_terminal:
+        bar.start()
+    try:
+        yield on_change
+        show()
+    finally:
+        if console.is_terminal:
+            bar.stop()

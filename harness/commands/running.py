@@ -1,0 +1,209 @@
+"""`dgbench run`."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from dgbench.harness.cluster.session import joined_ray, local_ray
+from dgbench.harness.commands.preview import Preview, preview
+from dgbench.harness.commands.progress import progress_display
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.jobs import Job
+from dgbench.harness.data.loading import forget_examples
+from dgbench.harness.matching.bank import RepresentationBank
+from dgbench.harness.reporting.api import Outputs, write_outputs
+from dgbench.harness.results.lock import sole_driver
+from dgbench.harness.results.status import status
+from dgbench.harness.results.store import Store
+from dgbench.harness.study.agenda import Agenda
+from dgbench.harness.study.document import Config
+from dgbench.harness.study.hardware import Hardware, this_machine
+from dgbench.harness.study.merging import with_earlier_cells
+from dgbench.harness.study.plan import Plan, make_plan
+from dgbench.harness.study.reading import Study, read_study
+from dgbench.harness.study.scenarios import load_scenarios
+from dgbench.harness.study.tryout import distinct_setups, try_out
+from dgbench.harness.training.worker import work
+
+log = logging.getLogger("dgbench")
+AUTOSCALING_QUEUE = 16
+WARNING_LINES = 11
+
+
+@dataclass(frozen=True)
+class RunResult:
+    out: str
+    plan: Preview  # what there was to do when the run began
+    failed: int = 0  # trials that failed in this run
+    _outputs: Outputs | None = None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The rows of `report`; none after a dry run."""
+        return self._outputs.table if self._outputs else pd.DataFrame()
+
+    @property
+    def html(self) -> str | None:
+        return self._outputs.html if self._outputs else None
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """The rows of `status`; none after a dry run."""
+        return status(self.out).trials if self._outputs else pd.DataFrame()
+
+    def text(self, width: int | None = None, colour: bool = False) -> str:
+        """What the command prints."""
+        return self._outputs.text(width, colour) if self._outputs else self.plan.text()
+
+
+def run(
+    *configs: Config,
+    out: str | Path | None = None,
+    overrides: Iterable[str] = (),
+    dry_run: bool = False,
+    address: str | None = None,
+    in_process: bool = False,
+    progress: bool = False,
+) -> RunResult:
+    """Run whatever the studies still lack in `out`, and write the report there.
+
+    A config is a YAML file, the name of a shipped study, or a study as a dict. Each override is
+    KEY=VALUE. Raises `InputError` before anything is trained.
+    """
+    if in_process and address:
+        raise InputError("Give --address or --in-process, not both.")
+    address = None if in_process else address or os.environ.get("RAY_ADDRESS")
+    address = None if address == "local" else address
+    joins = not in_process and (bool(address) or _ray_is_running())
+
+    studies = _read_studies(configs, list(overrides))
+    store = Store(Path("results", "+".join(s.name for s in studies)) if out is None else out)
+    forget_examples()
+    data = [load_scenarios(study) for study in studies]
+
+    def plan_for(hardware: Hardware) -> list[Plan]:
+        return [make_plan(s, found, hardware) for s, (found, _) in zip(studies, data, strict=True)]
+
+    hardware = this_machine()
+    plans = plan_for(hardware)  # an impossible study is refused here, before Ray
+    for warning in (warning for _, warnings in data for warning in warnings):
+        log.warning("%s", _shortened(warning))
+
+    with ExitStack() as stack:
+        if not dry_run:
+            stack.enter_context(sole_driver(store))
+        if joins:
+            stack.enter_context(joined_ray(address))
+            from dgbench.harness.cluster.nodes import cluster_hardware
+
+            hardware = cluster_hardware()
+            plans = plan_for(hardware)
+        agenda = Agenda([cell for plan in plans for cell in plan.cells], store)
+        before = preview(plans, agenda, hardware)
+        if dry_run:
+            return RunResult(store.location, before)
+
+        jobs = [] if agenda.finished else list(agenda.ledger.jobs.values())
+        _check_ready(plans, jobs, hardware, store, joins)
+        for plan, (_, warnings) in zip(plans, data, strict=True):
+            notes = [warning.partition("\n")[0].rstrip(":") for warning in warnings]
+            store.save_study(with_earlier_cells(plan.index(notes), store))
+        _clear_markers(store)
+        stack.callback(_clear_markers, store)
+        if jobs:
+            with progress_display(agenda, progress) as on_change:
+                if in_process:
+                    _run_in_process(agenda, on_change)
+                else:
+                    _run_on_ray(agenda, plans, jobs, joins, on_change)
+        agenda.save_draws()
+        failed = agenda.ledger.counts["failed"]
+        return RunResult(store.location, before, failed, write_outputs(store.location))
+
+
+def _read_studies(configs: Sequence[Config], overrides: list[str]) -> list[Study]:
+    if not configs:
+        raise InputError("Name a study: a YAML file, or one from `dgbench list configs`.")
+    studies = [read_study(config, overrides) for config in configs]
+    names: list[str] = []
+    for study in studies:
+        names.append(study.name)
+        if names.count(study.name) > 1:  # such as a/study.yaml and b/study.yaml
+            study.name += f"-{names.count(study.name)}"
+    return studies
+
+
+def _shortened(warning: str) -> str:
+    lines = warning.split("\n")
+    more = f"  ... `dgbench data check` lists the other {len(lines) - WARNING_LINES:,}."
+    return "\n".join(lines if len(lines) <= WARNING_LINES else [*lines[:WARNING_LINES], more])
+
+
+def _ray_is_running() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def _check_ready(
+    plans: list[Plan], jobs: list[Job], hardware: Hardware, store: Store, joins: bool
+) -> None:
+    if not (joins and _told_to_autoscale(plans)):
+        for job in {job.bundles: job for job in jobs}.values():
+            hardware.check_fits(job)
+    if joins and jobs:
+        from dgbench.harness.cluster.nodes import check_nodes
+
+        check_nodes(plans, jobs, store)
+    else:
+        for spec in distinct_setups(job.spec for job in jobs):
+            try_out(spec)
+
+
+def _told_to_autoscale(plans: list[Plan]) -> bool:
+    return any(plan.study.config.resources.autoscale for plan in plans)
+
+
+def _clear_markers(store: Store) -> None:
+    for name in store.names("running"):
+        if name.endswith(".json"):
+            store.delete(f"running/{name}")
+
+
+def _run_in_process(agenda: Agenda, on_change: Callable[[], None]) -> None:
+    threads = torch.get_num_threads()
+    try:
+        while job := agenda.next_job():
+            bank = RepresentationBank("cuda" if job.bank_gpus else "cpu")
+            for outcome in work(job, agenda.store, bank):
+                goes_on = agenda.report(job, outcome)
+                on_change()
+                if not goes_on:
+                    break
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _run_on_ray(
+    agenda: Agenda, plans: list[Plan], jobs: list[Job], joins: bool, on_change: Callable[[], None]
+) -> None:
+    with ExitStack() as stack:
+        if not joins:
+            stack.enter_context(local_ray())
+        from dgbench.harness.cluster.nodes import cluster_hardware
+        from dgbench.harness.cluster.tuning import run_on_tune
+
+        hardware = cluster_hardware(probe_gpus=False)
+        kinds = {job.bundles: job for job in jobs}.values()
+        if not joins:  # in a container Ray may count fewer cores than the machine has
+            for job in kinds:
+                hardware.check_fits(job)
+        grows = joins and (hardware.autoscales or _told_to_autoscale(plans))
+        queue_length = max(*map(hardware.slots, kinds), AUTOSCALING_QUEUE if grows else 1)
+        plugins = [plugin for plan in plans for plugin in plan.study.plugins]
+        run_on_tune(agenda, plugins, queue_length, on_change)

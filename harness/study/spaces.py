@@ -1,0 +1,93 @@
+"""Search spaces, and the points that are drawn from them."""
+
+import copy
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.hashing import random_stream
+
+SPACE_KINDS = ("choice", "uniform", "loguniform", "randint", "grid")
+Values: TypeAlias = dict[str, Any]  # by dotted key, such as "train.lr"
+
+
+@dataclass(frozen=True)
+class Space:
+    kind: str
+    items: list[Any]  # the options, or the low and the high end
+
+    def __post_init__(self) -> None:
+        kind, items = self.kind, self.items
+        if not isinstance(items, list) or not items:
+            raise InputError(f"`{kind}` takes a list, such as {{{kind}: [1, 2]}}.")
+        if self.is_listed:
+            if any(isinstance(item, dict) and next(find_spaces(item), None) for item in items):
+                raise InputError(f"The options of `{kind}` cannot be spaces themselves.")
+            return
+        types = (int,) if kind == "randint" else (int, float)
+        numbers = all(type(item) in types and math.isfinite(item) for item in items)
+        if len(items) != 2 or not numbers or not items[0] < items[1]:
+            noun = "whole numbers" if kind == "randint" else "numbers"
+            raise InputError(f"`{kind}` takes two {noun}, the lower first; it got {items}.")
+        if kind == "loguniform" and items[0] <= 0:
+            raise InputError(f"`loguniform` needs a low end above 0; it got {items[0]}.")
+
+    @property
+    def is_listed(self) -> bool:
+        return self.kind in ("choice", "grid")
+
+    def probes(self) -> list[Any]:
+        """Values that are all valid only if every draw is."""
+        if self.is_listed:
+            return self.items
+        low, high = self.items
+        if self.kind == "randint":
+            return [low, high - 1]
+        return [low, math.nextafter(high, low)]
+
+    def draw(self, seed: int, key: str, sample: int) -> Any:
+        """Each key has its own stream, so methods that share a space are given the same draws."""
+        rng = random_stream(seed, "search", key, sample)
+        if self.is_listed:
+            return self.items[rng.integers(len(self.items))]
+        if self.kind == "randint":
+            return int(rng.integers(*self.items))
+        if self.kind == "uniform":
+            return float(rng.uniform(*self.items))
+        return math.exp(rng.uniform(*map(math.log, self.items)))
+
+
+def find_spaces(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str, Any]]:
+    """The dotted key, the kind and the items of each space that is written in nested settings."""
+    for key, value in tree.items():
+        if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in SPACE_KINDS:
+            yield prefix + key, *next(iter(value.items()))
+        elif isinstance(value, dict):
+            yield from find_spaces(value, f"{prefix}{key}.")
+
+
+def with_values(tree: dict[str, Any], values: Values) -> dict[str, Any]:
+    tree = copy.deepcopy(tree)
+    for dotted, value in values.items():
+        *parents, last = dotted.split(".")
+        holder = tree
+        for parent in parents:
+            holder = holder.setdefault(parent, {})
+        holder[last] = value
+    return tree
+
+
+def grid_size(spaces: dict[str, Space]) -> int:
+    return math.prod(len(space.items) for space in spaces.values() if space.kind == "grid")
+
+
+def draw_points(spaces: dict[str, Space], seed: int, sample: int) -> Iterator[Values]:
+    """One sample: a draw of every random space, at each point of the grid."""
+    axes = {
+        key: space.items if space.kind == "grid" else [space.draw(seed, key, sample)]
+        for key, space in sorted(spaces.items())
+    }
+    return (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))

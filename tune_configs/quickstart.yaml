@@ -1,0 +1,13 @@
+# Four methods on rotated digits, with no download: about a minute on two cores.
+datasets:
+  - name: rotated_digits
+    sources: [30, 45, 60]
+    targets: [0, 90]
+backbones: [small_cnn]
+methods:
+  - {name: erm, label: ERM}
+  - {name: randmatch, label: RandMatch}
+  - {name: matchdg, label: MatchDG, phase1: {epochs: 20}}
+  - {name: perfmatch, label: PerfMatch}
+train: {epochs: 15, batch_size: 32, lr: 0.01}
+seeds: 2
