@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dgbench.harness.reporting import escaping
 from dgbench.harness.reporting.tables import Field, Table
 
-LATEX_WIDTH = 80  # characters of \small text on a line of the article class
+LATEX_WIDTH = 88  # characters of \small text on a line of the article class
 LATEX_ROWS = 30
 
 
@@ -19,7 +19,7 @@ def markdown(tables: Iterable[Table], notes: list[str]) -> str:
     for table in tables:
         lines = [
             [escaping.markdown(heading) for heading in table.header],
-            ["--:" if _is_numeric(table, i) else ":--" for i in range(len(table.header))],
+            ["--:" if numeric else ":--" for numeric in table.numeric_columns()],
             *([field(entry) for entry in row] for row in table.rows),
         ]
         parts.append(f"## {escaping.markdown(table.title)}")
@@ -44,6 +44,7 @@ def latex(tables: Iterable[Table], notes: list[str]) -> str:
 
 def _floats(table: Table) -> Iterator[str]:
     """One float, or as many as it takes to fit the page."""
+    numeric = table.numeric_columns()
     lengths = [
         max(len(heading), *(len(str(row[i])) for row in table.rows))
         for i, heading in enumerate(table.header)
@@ -51,7 +52,7 @@ def _floats(table: Table) -> Iterator[str]:
     # Figures never wrap. Long names do, and the last column of words takes what is left.
     widths = [
         max(min(length, 18), *(len(str(row[i])) for row in table.rows))
-        if _is_numeric(table, i)
+        if numeric[i]
         else min(length, 28 if table.labels == 1 else 16)
         for i, length in enumerate(lengths)
     ]
@@ -64,7 +65,7 @@ def _floats(table: Table) -> Iterator[str]:
         layout = "".join(
             rf"p{{{widths[i] / LATEX_WIDTH:.2f}\linewidth}}"
             if widths[i] < lengths[i]
-            else "lr"[_is_numeric(table, i)]
+            else "lr"[numeric[i]]
             for i in block
         )
         for start in range(0, len(table.rows), height):
@@ -96,7 +97,3 @@ def _latex_line(fields: Iterable[Field]) -> str:
         return f"{text} {escaping.latex(aside)}".rstrip()
 
     return " & ".join(map(field, fields)) + r" \\"
-
-
-def _is_numeric(table: Table, column: int) -> bool:
-    return any(row[column].value is not None for row in table.rows)

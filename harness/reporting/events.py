@@ -42,7 +42,7 @@ def _events(record: TrialRecord) -> Iterator[bytes]:
     for metric, parts in history.metrics.items():
         for part in parts.keys() - {"target_20", "target_80"}:
             curves |= {f"{part}_{metric}/{domain}": curve for domain, curve in parts[part].items()}
-    # Event: 1 wall_time, 2 step, 3 file_version, 5 summary. Summary: 1 value. Value: 1 tag, 2 float.
+    # Event: 1 time, 2 step, 3 file_version, 5 summary. Summary: 1 value. Value: 1 tag, 2 float.
     time = b"\x09" + struct.pack("<d", record.finished_at.timestamp() if record.finished_at else 0)
     yield time + _nested(3, b"brain.Event:2")
     tags = [(_nested(1, tag.encode()) + b"\x15", curves[tag]) for tag in sorted(curves)]

@@ -60,6 +60,10 @@ class Table:
     def title(self) -> str:
         return f"{self.name}: {self.board.title}" if self.board else self.name
 
+    def numeric_columns(self) -> list[bool]:
+        columns = zip(*self.rows, strict=True)
+        return [any(entry.value is not None for entry in column) for column in columns]
+
     def legend(self, mark: str = "Bold") -> str:
         """The caption, and what the format's mark for bold means where any is shown."""
         shown = any(entry.bold for row in self.rows for entry in row)

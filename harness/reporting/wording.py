@@ -75,9 +75,9 @@ def test_caption(board: Board, rule: Rule) -> str:
 def cost_caption(board: Board) -> str:
     devices = sorted({device for row in board.rows for device in row.devices})
     return (
-        f"Totals over {count(len(board.seeds), 'seed')}, whatever the selection rule, with searches "
-        "and with preparations such as phase 1. Device time is time multiplied by a trial's GPUs, "
-        "or else its CPUs." + (f" Devices: {some(devices)}." if devices else "")
+        f"Totals over {count(len(board.seeds), 'seed')}, whatever the selection rule, with "
+        "searches and with preparations such as phase 1. Device time is time multiplied by a "
+        "trial's GPUs, or else its CPUs." + (f" Devices: {some(devices)}." if devices else "")
     )
 
 
@@ -114,6 +114,25 @@ def accuracy_notes(board: Board, rule: Rule) -> Iterator[str]:
         if board.from_domainbed:
             fix = "sweep without --single_test_envs"
         yield f"Not planned: this rule needs trials of its own. To get them, {fix}."
+
+
+def finding(board: Board) -> str:
+    """The board in a sentence that claims no more than the tests do."""
+    scores = {row.label: row.scores["accuracy", AVERAGE] for row in board.rows}
+    means = {label: score.mean for label, score in scores.items() if score.mean is not None}
+    if not means:
+        return "No method has a complete average yet."
+    leader = max(means, key=means.__getitem__)
+    claim = "has the highest average," if len(means) > 1 else "averages"
+    text = f"{leader} {claim} {means[leader]:.1f}%"
+    if (gap := scores[leader].difference) and gap.low is not None:
+        text += (
+            f": {gap.mean:+z.1f} points against {board.baseline} "
+            f"(95% interval {gap.low:z.1f} to {gap.high:z.1f})"
+        )
+    if ties := [label for label in means if scores[label].best and label != leader]:
+        text += f". These seeds can't tell it from {some(ties, 5)}"
+    return f"{text}."
 
 
 def notes(leaderboard: Leaderboard) -> list[str]:
