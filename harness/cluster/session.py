@@ -39,6 +39,8 @@ def quiet_variables() -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
+        # At Ray's default of 15, any other busy process all but halts the trials.
+        "RAY_worker_niceness": "0",
     }
 
 
