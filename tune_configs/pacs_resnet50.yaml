@@ -1,0 +1,34 @@
+# The paper's PACS table for ResNet-50, with its grid searched per target. Needs GPUs.
+datasets:
+  - name: pacs
+    image_size: 224
+    targets: each
+    augment: {crop: 0.7, flip: true, jitter: 0.3, greyscale: 0.1}
+backbones:
+  - {name: resnet50.tv_in1k, label: ResNet-50, pretrained: true}
+methods:
+  - {name: erm, label: ERM}
+  - {name: rsc, label: RSC}
+  - name: randmatch
+    label: RandMatch
+    penalty: &penalties {grid: [0.01, 0.1, 0.5, 1, 5]}
+  - name: matchdg
+    label: MatchDG
+    penalty: *penalties
+    phase1: &phase1
+      backbone: {name: resnet50.tv_in1k, pretrained: true}
+      epochs: 50
+      batch_size: 32
+  - name: matchdg_hybrid
+    label: MatchDG Hybrid
+    penalty: *penalties
+    phase1: *phase1
+train:
+  epochs: 50
+  batch_size: 16
+  weight_decay: 1e-3
+  lr: {grid: [0.01, 0.001, 0.0005]}
+seeds: 3
+published:
+  - source: Mahajan, Tople and Sharma (ICML 2021)
+    figures: {ERM: 85.7, RSC: 87.8, RandMatch: 85.5, MatchDG: 86.1, MatchDG Hybrid: 87.5}
