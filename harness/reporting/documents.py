@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dgbench.harness.reporting import escaping
 from dgbench.harness.reporting.tables import Field, Table
 
-LATEX_WIDTH = 88  # characters of \small text on a line of the article class
+# How many characters fit on a line of 5.5 inches, a usual conference page.
+LATEX_SMALL, LATEX_WIDTH = 84, 96
 LATEX_ROWS = 30
 
 
@@ -63,17 +64,15 @@ def _floats(table: Table) -> Iterator[str]:
     caption = escaping.latex(" ".join([f"{table.title}.", table.legend(), *table.notes]))
     for block in table.blocks([width + 2 for width in widths], LATEX_WIDTH):
         layout = "".join(
-            rf"p{{{widths[i] / LATEX_WIDTH:.2f}\linewidth}}"
-            if widths[i] < lengths[i]
-            else "lr"[numeric[i]]
-            for i in block
+            f"p{{{widths[i] / 2}em}}" if widths[i] < lengths[i] else "lr"[numeric[i]] for i in block
         )
+        size = "small" if sum(widths[i] + 2 for i in block) <= LATEX_SMALL else "footnotesize"
         for start in range(0, len(table.rows), height):
             rows = table.rows[start : start + height]
             yield "\n".join(
                 [
                     r"\begin{table}[htbp]",
-                    r"\centering\small\setlength{\tabcolsep}{4pt}",
+                    rf"\centering\{size}\setlength{{\tabcolsep}}{{3pt}}",
                     rf"\caption{{{caption}}}\smallskip",
                     rf"\begin{{tabular}}{{{layout}}}",
                     r"\toprule",

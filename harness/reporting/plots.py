@@ -36,7 +36,7 @@ class Forest:
     """Each method's difference from the baseline, on one axis."""
 
     axis: Axis
-    differences: dict[str, Difference]
+    differences: dict[str, Difference | None]  # for every row, so that it lines up with the table
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,18 @@ class Plane:
 
 
 def forest(board: Board) -> Forest | None:
-    scores = {row.label: row.scores["accuracy", AVERAGE] for row in board.rows}
-    gaps = {label: score.difference for label, score in scores.items() if score.difference}
-    ends = [end for gap in gaps.values() for end in (gap.mean, gap.low, gap.high) if end]
-    return Forest(Axis.around("", [0, *ends]), gaps) if gaps else None
+    gaps = {row.label: row.scores["accuracy", AVERAGE].difference for row in board.rows}
+    ends = [end or 0 for gap in gaps.values() if gap for end in (gap.mean, gap.low, gap.high)]
+    return Forest(Axis.around("", [0, *ends]), gaps) if ends else None
 
 
 def curves(board: Board, titles: dict[str, str]) -> Iterator[Chart]:
     """The chosen trials' curves, averaged over seeds and targets."""
+    chosen = (one for row in board.rows for one in row.outcomes if one.chosen)
+    unit = "epoch" if all("epoch" in one.curves for one in chosen) else "step"
     for name, title in titles.items():
-        yield from chart(title, "lines", "Step", "", (_mean_curve(row, name) for row in board.rows))
+        series = (_mean_curve(row, unit, name) for row in board.rows)
+        yield from chart(title, "lines", unit.title(), "", series)
 
 
 def search_budget(board: Board) -> list[Chart]:
@@ -134,9 +136,9 @@ def planes(board: Board, results: Results) -> Iterator[Plane]:
         yield Plane(_title(board, row, first), regions, across, up, runs, dots)
 
 
-def _mean_curve(row: Row, name: str) -> Series:
-    """On the steps that all its trials reached, since an epoch's length depends on the target."""
-    lines = [(one.curves["step"], one.curves[name]) for one in row.outcomes if name in one.curves]
+def _mean_curve(row: Row, unit: str, name: str) -> Series:
+    """Over the stretch that all of the row's trials cover."""
+    lines = [(one.curves[unit], one.curves[name]) for one in row.outcomes if name in one.curves]
     if not lines:
         return Series(row.label, [])
     shortest = min((steps for steps, _ in lines), key=lambda steps: steps[-1])

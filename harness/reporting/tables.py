@@ -22,7 +22,7 @@ from dgbench.harness.results.statistics import Difference, Spread, spread_of
 Kind = Literal["accuracy", "stable", "summary", "baseline", "by_target", "source", "cost", "chosen"]
 HEADINGS = {
     "accuracy": "Average",
-    "worst_domain_accuracy": "Worst domain",
+    "worst_domain_accuracy": "Worst",
     "worst_group_accuracy": "Worst group",
     "weighted_accuracy": "Weighted",
     "source_accuracy": "Average",

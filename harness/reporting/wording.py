@@ -132,6 +132,8 @@ def finding(board: Board) -> str:
         )
     if ties := [label for label in means if scores[label].best and label != leader]:
         text += f". These seeds can't tell it from {some(ties, 5)}"
+    if missing := [label for label in scores if label not in means]:
+        text += f". There is no average for {some(missing, 5)}"
     return f"{text}."
 
 

@@ -136,7 +136,7 @@ class Board:
             name = f"{domain} (domain)" if domain == AVERAGE else domain
             yield (metric, name), {label: scores[i] for label, scores in parts.items()}
         yield (metric, AVERAGE), {label: average(scores) for label, scores in parts.items()}
-        if metric == "accuracy" and len(domains) > 1:
+        if metric == "accuracy" and len(self.targets) > 1:
             yield ("worst_domain_accuracy", AVERAGE), {k: worst(v) for k, v in parts.items()}
 
     def _score(self, row: Row, domain: str, read: Callable[[Outcome, str], float | None]) -> Score:

@@ -1,6 +1,6 @@
 """All that a report needs of one cell, so that its records need not stay in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -93,7 +93,10 @@ def _describe(outcome: Outcome, choice: Choice, part: Part) -> None:
         metric: {domain: values[choice.evaluation] for domain, values in by_domain.items()}
         for metric, by_domain in curves.items()
     }
-    lines = {"step": history.step, "loss": history.loss, **history.diagnostics}
+    lines: dict[str, Sequence[float | None]] = {"step": history.step, "loss": history.loss}
+    lines.update(history.diagnostics)
+    if record.spec.train.get("epochs") and not record.spec.train.get("steps"):
+        lines["epoch"] = history.epoch  # the budget's unit is the fair one to compare in
     outcome.curves = {name: np.array(line, np.float32) for name, line in lines.items() if line}
     for metric in ("source_accuracy", "accuracy"):
         outcome.curves[metric] = np.array(list(curves[metric].values()), np.float32).mean(axis=0)

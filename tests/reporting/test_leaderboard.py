@@ -1,0 +1,237 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.index import Candidate, Published
+from dgbench.harness.core.records import Cost, Failure, StableFeatures
+from dgbench.harness.reporting.api import render, report
+
+
+def rows(*folders, metric="accuracy", **options):
+    """The JSON rows of one metric, by label and domain."""
+    parsed = json.loads(render(*folders, format="json", **options), parse_constant=pytest.fail)
+    return {(row["label"], row["domain"]): row for row in parsed if row["metric"] == metric}
+
+
+def pick(row, keys):
+    return tuple(row[key] for key in keys.split())
+
+
+def text(*folders, **options):
+    return " ".join(render(*folders, width=300, **options).split())
+
+
+def test_the_average_is_taken_within_each_seed(study):
+    study.row("ERM", {"a": [50, 60, 70], "b": [30, 20, 16]})
+    study.row("New", {"a": [55, 67, 74], "b": [31, 25, 22]})
+    table = rows(study.folder)
+    assert pick(table["ERM", "a"], "mean std n") == (60, 10, 3)
+    assert pick(table["ERM", "average"], "mean std n") == pytest.approx((41, 3**0.5, 3))
+    test = stats.ttest_rel([43, 46, 48], [40, 40, 43])
+    assert pick(table["New", "average"], "p difference_low difference_high") == pytest.approx(
+        (test.pvalue, *test.confidence_interval())
+    )
+    assert rows(study.folder, metric="worst_domain_accuracy")["ERM", "average"]["mean"] == 22
+
+
+def test_one_seed_has_no_spread_and_one_target_still_has_an_average(study):
+    study.row("ERM", {"a": [50]}).row("New", {"a": [55]})
+    assert pick(rows(study.folder)["New", "average"], "mean std n p") == (55, None, 1, None)
+    assert set(rows(study.folder, metric="source_accuracy")) == {
+        (label, domain) for label in ("ERM", "New") for domain in ("s", "t", "average")
+    }
+    assert "±" not in text(study.folder)
+
+
+def test_a_domain_named_average_is_not_the_average(study):
+    study.row("ERM", {"average": [10], "b": [30]})
+    assert [row["mean"] for row in rows(study.folder).values()] == [10, 30, 20]
+
+
+def test_no_average_hides_a_missing_target_or_seed(study):
+    study.row("ERM", {"a": [50, 60], "b": [30, 20]})
+    study.row("Easy target", {"a": [90, 90]})
+    study.row("Half", {"a": [50, 60], "b": [30, None]})
+    study.row("Few", {"a": [50], "b": [30]})
+    table = rows(study.folder)
+    assert pick(table["Easy target", "average"], "mean n reason") == (None, 0, "not run")
+    assert pick(table["Half", "average"], "mean n missing") == (40, 1, 1)
+    assert "40.0 (n=1)" in text(study.folder)
+    assert "average of Half, Few: seed 1 (not run)" in text(study.folder)
+
+
+def test_a_missing_cell_says_why(study, caplog):
+    failure = Failure(message="Out of memory", advice="Lower the batch size.")
+    study.row("A", {"a": [1, 1]}, record={"state": "failed", "failure": failure})
+    study.row("B", {"a": [1, 1]}, record={"state": "diverged"})
+    study.row("C", {"a": [None, None]})
+    study.row("D", {"a": [1]})
+    damaged = Path(study.folder, "trials", f"{study.index.cells[-1].candidates[0].trial}.json")
+    damaged.write_text(damaged.read_text()[:50])
+    table = rows(study.folder)
+    reasons = [table[label, "a"]["reason"] for label in "ABCD"]
+    assert reasons == ["failed", "diverged", "not run", "damaged, not run"]
+    assert str(damaged) in caplog.text
+    assert "A: 2 trials failed. Out of memory. Lower the batch size." in text(study.folder)
+    for format in ("html", "latex", "markdown", "csv"):
+        assert "diverged" in render(study.folder, format=format)
+
+
+def test_rules_choose_by_what_they_may_see(study):
+    study.search("ERM", 0, [(80, 70), (90, 50), (85, 60)])
+    assert pick(rows(study.folder)["ERM", "a"], "mean chosen") == (50, '{"0": {"train.lr": 0.1}}')
+    assert rows(study.folder, select="oracle")["ERM", "a"]["mean"] == 71.5
+    assert "Held-out accuracy (%) [oracle]" in text(study.folder, select="oracle")
+    assert rows(study.folder, select="leave-one-out")["ERM", "a"]["reason"] == "not planned"
+    assert "add leave-one-out to the study's" in text(study.folder, select="leave-one-out")
+
+
+def test_unfinished_and_unequal_searches_are_flagged(study):
+    study.search("ERM", 0, [(80, 70), None])
+    study.search("New", 0, [(80, 70), (81, 71), (82, 72)])
+    assert [rows(study.folder)[label, "a"]["unfinished"] for label in ("ERM", "New")] == [1, 0]
+    assert "70.0 †" in text(study.folder)
+    assert "Unequal search budgets, in candidates per cell: 2 for ERM; 3 for New" in text(
+        study.folder
+    )
+
+
+def test_a_single_search_costs_but_only_its_reruns_are_reported(study):
+    study.search("ERM", 99, [(80, 10), (90, 20)], role="search")
+    for seed in (0, 1):
+        study.record(f"rerun{seed}", {"a": 50 + seed})
+        study.cell("ERM", seed, [Candidate(trial=f"rerun{seed}", rule="source-val")], role="rerun")
+    assert pick(rows(study.folder)["ERM", "a"], "mean n trials unfinished") == (50.5, 2, 4, False)
+    assert "Searched once" in text(study.folder)
+    assert rows(study.folder, select="oracle")["ERM", "a"]["reason"] == "not planned"
+
+
+def test_a_rerun_without_a_winner_says_what_became_of_its_search(study):
+    study.record("only", {"a": 0}, state="diverged")
+    study.cell("ERM", 99, [Candidate(trial="only")], role="search")
+    study.cell("ERM", 0, [], role="rerun")
+    assert rows(study.folder)["ERM", "a"]["reason"] == "diverged"
+
+
+def test_a_shared_preparation_is_charged_once_to_each_row(study):
+    cost = Cost(seconds=100, examples_seen=5000, gpus=0.5)
+    study.record("shared", {}, role="preparation", cost=cost, notes=["Kept x1."])
+    for label in ("A", "B"):
+        for seed in (0, 1):
+            study.record(f"{label}{seed}", {"a": 50})
+            study.cell(label, seed, [Candidate(trial=f"{label}{seed}", preparations=["shared"])])
+    for label in ("A", "B"):
+        row = rows(study.folder)[label, "average"]
+        assert pick(row, "trials examples_seen device_seconds") == (2, 5200, 54)
+    assert text(study.folder).count("Kept x1.") == 1
+
+
+def test_a_copy_of_a_folder_adds_nothing(study, tmp_path):
+    study.row("ERM", {"a": [50, 60]})
+    shutil.copytree(study.folder, tmp_path / "copy")
+    assert report(study.folder, tmp_path / "copy", study.folder).equals(report(study.folder))
+
+
+def test_folders_add_seeds_targets_and_finished_trials(new_study):
+    one = new_study("one").row("ERM", {"a": [50, None]})
+    two = new_study("two").row("ERM", {"a": [60, 70]}, first_seed=1).row("ERM", {"b": [1, 2, 3]})
+    assert pick(rows(one.folder, two.folder)["ERM", "average"], "mean n trials") == (31, 3, 6)
+
+
+@pytest.mark.parametrize(
+    ("difference", "title"),
+    [
+        ({"data_key": "other"}, "dataset"),
+        ({"sources": ["s"]}, "dataset"),
+        ({"backbone_key": "other"}, "backbone"),
+        ({"settings_key": "other"}, "label"),
+    ],
+)
+def test_unlike_results_are_never_pooled(new_study, difference, title):
+    one = new_study("one").row("ERM", {"a": [50]})
+    two = new_study("two", **difference).row("ERM", {"a": [70]}, first_seed=1)
+    table = report(one.folder, two.folder).query("metric == 'accuracy' and domain == 'a'")
+    assert list(table["mean"]) == [50, 70]
+    assert [name.split()[-1] for name in table[title]] == ["(one)", "(two)"]
+
+
+def test_targets_held_out_together_are_not_pooled_with_those_held_out_alone(new_study):
+    alone, together = new_study(name="alone").row("ERM", {"a": [50]}), new_study(name="together")
+    together.record("both", {"a": 10, "b": 20})
+    together.cell("ERM", 1, [Candidate(trial="both")], targets=["a", "b"])
+    table = report(alone.folder).query("metric == 'accuracy' and domain == 'average'")
+    assert dict(table[["dataset", "mean"]].values) == {"toy (alone)": 50, "toy (together)": 15}
+
+
+def test_the_summary_averages_only_complete_rows(study):
+    study.row("ERM", {"a": [50, 60]}).row("ERM", {"a": [10, 20]}, dataset="hard")
+    study.row("New", {"a": [70, 80]})
+    table = render(study.folder, format="markdown").partition("## Summary")[2]
+    assert "| ERM | 55.0 ± 7.1 | 15.0 ± 7.1 | 35.0 ± 7.1 |" in table
+    assert "| not run | not run |" in table
+
+
+def test_group_metrics_stand_beside_the_average(study):
+    record = study.record("only", {"s": 90, "t": 70})
+    record.history.metrics["worst_group_accuracy"] = {"target": {"test": [40, 0]}}
+    record.history.metrics["weighted_accuracy"] = {"target": {"test": [88, 0]}}
+    study.store.save_record(record)
+    study.cell("ERM", 0, [Candidate(trial="only")], targets=[])
+    assert rows(study.folder, metric="worst_group_accuracy")["ERM", "average"]["mean"] == 40
+    markdown = render(study.folder, format="markdown")
+    assert "| Method | s | t | Average | Worst group | Weighted |" in markdown
+    assert "| ERM | 90.0 | 70.0 | 80.0 | 40.0 | 88.0 |" in markdown
+
+
+def test_stable_features_come_with_their_pool_and_a_low_rank_wins(study):
+    for label, rank in (("ERM", 30), ("New", 5)):
+        scored = StableFeatures(
+            **{"overlap": 20, "top10_overlap": 50, "mean_rank": rank, "candidates": 200},
+            **{"chance_overlap": 0.5, "chance_top10_overlap": 5, "chance_mean_rank": 99.5},
+            **{"layer": "logits", "split": "train"},
+        )
+        study.row(label, {"a": [50]}, record={"stable_features": scored})
+    study.row("Other", {"a": [50]})
+    table = rows(study.folder, metric="mean_rank")
+    assert [pick(row, "mean best chance reason") for row in table.values()] == [
+        (30, False, 99.5, None),
+        (5, True, 99.5, None),
+        (None, False, None, "not recorded"),
+    ]
+    assert "logits, train split, among 200 candidates per class" in text(study.folder)
+
+
+def test_published_figures_stand_beside_their_own_dataset(study):
+    figures = {"ERM": 57.6, "Best prior": 61}
+    study.index.published = [Published(source="Doe 2020", figures=figures, dataset="toy")]
+    study.row("ERM", {"a": [50]}).row("ERM", {"a": [50]}, dataset="other")
+    table = report(study.folder).dropna(subset="published")
+    assert table[["dataset", "domain", "published"]].values.tolist() == [["toy", "average", 57.6]]
+    assert "Published: Doe 2020. It also gives Best prior 61.0." in text(study.folder)
+
+
+def test_trials_of_earlier_settings_are_counted_and_left_out(study):
+    study.row("ERM", {"a": [50]}).record("earlier", {"a": 99})
+    assert rows(study.folder)["ERM", "a"]["mean"] == 50
+    assert "no study now asks for them: 1." in text(study.folder)
+
+
+def test_the_baseline(study):
+    study.row("Plain", {"a": [50]}, method="erm").row("MatchDG", {"a": [57]})
+    assert rows(study.folder)["MatchDG", "a"]["difference"] == 7
+    assert rows(study.folder, baseline="MatchDG")["Plain", "a"]["difference"] == -7
+    with pytest.raises(InputError, match="Did you mean 'MatchDG'"):
+        report(study.folder, baseline="MachDG")
+
+
+def test_bad_input_is_named(study, tmp_path):
+    with pytest.raises(InputError, match=r"no folder .*absent"):
+        report(tmp_path / "absent")
+    with pytest.raises(InputError, match="holds no results"):
+        report(tmp_path)
+    with pytest.raises(InputError, match="Did you mean 'oracle'"):
+        report(study.folder, select="orcale")

@@ -1,0 +1,122 @@
+import json
+import shutil
+
+import pytest
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.reporting.api import render, report
+
+PUBLISHED = {
+    "source-val": "98.0 ± 0.2 | 64.2 ± 0.8 | 74.1 ± 0.4 | 77.1 ± 0.2 | 78.3",
+    "leave-one-out": "96.9 ± 1.0 | 64.4 ± 0.9 | 70.5 ± 0.5 | 76.7 ± 0.1 | 77.1",
+    "oracle": "96.9 ± 1.0 | 65.9 ± 0.5 | 71.6 ± 1.3 | 76.9 ± 0.3 | 77.8",
+}
+
+
+@pytest.mark.parametrize("rule", PUBLISHED)
+def test_a_real_sweep_gives_domainbeds_table(real_data, rule):
+    text = render(real_data("domainbed_sweep"), format="markdown", select=rule, spread="sem")
+    assert f"| ERM | {PUBLISHED[rule]} ±" in text
+
+
+def write_run(folder, test_envs, steps, draw=0, **args):
+    """`steps` has, for each step, the (in, out) accuracy of each environment."""
+    args |= {"algorithm": "ERM", "dataset": "Toy", "test_envs": test_envs}
+    args |= {"trial_seed": 0, "hparams_seed": draw}
+    folder.mkdir(parents=True)
+    with (folder / "results.jsonl").open("w") as file:
+        for step, environments in enumerate(steps):
+            line = {"args": args, "hparams": {"lr": draw}, "step": step, "loss": float("nan")}
+            for i, (inside, outside) in enumerate(environments):
+                line |= {f"env{i}_in_acc": inside / 100, f"env{i}_out_acc": outside / 100}
+            print(json.dumps(line), file=file)
+    (folder / "done").touch()
+    return folder / "results.jsonl"
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    """Source validation peaks at step 0, leave-one-out at step 1, and the oracle takes step 2."""
+    folder = tmp_path / "sweep"
+    sources = [90, 80, 70]
+    write_run(folder / "a", [0], [[(10 + i, 50), (0, v), (0, v)] for i, v in enumerate(sources)])
+    write_run(folder / "b", [0, 1], [[(0, 0), (v, 0), (0, 0)] for v in (1, 9, 2)])
+    write_run(folder / "c", [0, 2], [[(0, 0), (0, 0), (v, 0)] for v in (1, 9, 2)])
+    return folder
+
+
+def accuracy(*folders, **options):
+    return report(*folders, **options).query("metric == 'accuracy' and domain == 'average'")
+
+
+def under_each_rule(folder):
+    return [round(accuracy(folder, select=rule)["mean"].item(), 6) for rule in PUBLISHED]
+
+
+def test_each_rule_by_hand(sweep):
+    assert under_each_rule(sweep) == [10, 11, 12]
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda content: b"\xef\xbb\xbf" + content,
+        lambda content: content.replace(b"\n", b"\r\n\r\n"),
+        lambda content: content.rstrip(),
+        lambda content: content.splitlines(keepends=True)[0] + content,  # a restarted run
+    ],
+)
+def test_files_as_they_get_saved(sweep, resave, caplog):
+    for path in sweep.glob("*/results.jsonl"):
+        path.write_bytes(resave(path.read_bytes()))
+    (sweep / ".DS_Store").write_bytes(b"\0")
+    (sweep / "not started").mkdir()
+    assert under_each_rule(sweep) == [10, 11, 12]
+    assert not caplog.records
+
+
+def test_a_half_written_last_line_is_skipped_with_a_warning(sweep, caplog):
+    path = sweep / "b" / "results.jsonl"
+    path.write_bytes(path.read_bytes()[:-40])
+    (sweep / "b" / "done").unlink()
+    assert under_each_rule(sweep) == [10, 11, 12]
+    assert str(path) in caplog.text and "line 3: half-written" in caplog.text
+    text = render(sweep, width=500)
+    assert "line 3: half-written" in text and "no `done` file: 1" in text
+
+
+@pytest.mark.parametrize("line", ["[]", "null", '{"step": 4}', "\xff"])
+def test_a_line_of_something_else_is_named(sweep, line, caplog):
+    with (sweep / "a" / "results.jsonl").open("a", encoding="latin-1") as file:
+        print(line, file=file)
+    assert under_each_rule(sweep) == [10, 11, 12]
+    assert "line 4" in caplog.text
+
+
+def test_leave_one_out_says_what_it_lacks(sweep):
+    shutil.rmtree(sweep / "b")
+    assert accuracy(sweep, select="leave-one-out")["reason"].item() == "not run"
+    shutil.rmtree(sweep / "c")
+    assert "--single_test_envs" in render(sweep, select="leave-one-out")
+
+
+def test_two_halves_of_a_search_are_one_search(sweep, tmp_path):
+    write_run(tmp_path / "more" / "d", [0], [[(33, 0), (0, 95), (0, 95)]], draw=1)
+    row = accuracy(sweep, tmp_path / "more")
+    assert (row["mean"].item(), row["trials"].item()) == (33, 4)
+
+
+def test_runs_with_other_settings_are_not_pooled(sweep):
+    write_run(sweep / "d", [0], [[(33, 0), (0, 95), (0, 95)]], draw=1, hparams='{"resnet18": 1}')
+    rows = accuracy(sweep)
+    assert sorted(rows["mean"]) == [10, 33] and rows["label"].is_unique
+
+
+def test_one_run_is_a_sweep(sweep):
+    assert accuracy(sweep / "a")["mean"].item() == 10
+
+
+def test_a_sweep_with_nothing_readable_names_the_file(tmp_path):
+    write_run(tmp_path / "a", [7], [[(1, 1), (1, 1)]])
+    with pytest.raises(InputError, match=r"a/results\.jsonl is damaged .*test_envs"):
+        report(tmp_path)
