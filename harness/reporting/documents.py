@@ -6,7 +6,7 @@ from dgbench.harness.reporting import escaping
 from dgbench.harness.reporting.tables import Field, Table
 
 # How many characters fit on a line of 5.5 inches, a usual conference page.
-LATEX_SMALL, LATEX_WIDTH = 84, 96
+LATEX_SMALL, LATEX_WIDTH = 80, 96
 LATEX_ROWS = 30
 
 
@@ -52,7 +52,7 @@ def _floats(table: Table) -> Iterator[str]:
     ]
     # Figures never wrap. Long names do, and the last column of words takes what is left.
     widths = [
-        max(min(length, 18), *(len(str(row[i])) for row in table.rows))
+        max(min(length, 25), *(len(str(row[i])) for row in table.rows))
         if numeric[i]
         else min(length, 28 if table.labels == 1 else 16)
         for i, length in enumerate(lengths)
@@ -66,13 +66,14 @@ def _floats(table: Table) -> Iterator[str]:
         layout = "".join(
             f"p{{{widths[i] / 2}em}}" if widths[i] < lengths[i] else "lr"[numeric[i]] for i in block
         )
-        size = "small" if sum(widths[i] + 2 for i in block) <= LATEX_SMALL else "footnotesize"
+        is_roomy = sum(widths[i] + 2 for i in block) <= LATEX_SMALL
+        size = r"\small" if is_roomy else r"\footnotesize\setlength{\tabcolsep}{3pt}"
         for start in range(0, len(table.rows), height):
             rows = table.rows[start : start + height]
             yield "\n".join(
                 [
                     r"\begin{table}[htbp]",
-                    rf"\centering\{size}\setlength{{\tabcolsep}}{{3pt}}",
+                    rf"\centering{size}",
                     rf"\caption{{{caption}}}\smallskip",
                     rf"\begin{{tabular}}{{{layout}}}",
                     r"\toprule",

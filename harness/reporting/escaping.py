@@ -9,7 +9,8 @@ import pandas as pd
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)(\s*[-+=@]|[\t\r])")
 # An underscore inside a word is plain text, and so is most punctuation after a line's start.
-_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )|(?<=\d)[.)](?= )")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 _LATEX = {
     **{character: "\\" + character for character in "#$%&_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # `\\` would take them as options
@@ -63,7 +64,7 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 
 def markdown(text: str) -> str:
-    escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text))
+    escaped = _NUMBERED.sub(r"\1\\\2", _MARKDOWN.sub(r"\\\g<0>", one_line(text)))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -67,9 +67,9 @@ def rows(leaderboard: Leaderboard, spread: Spread) -> Iterator[dict[str, Any]]:
                 }
 
 
-def pool_of(row: Row) -> dict[str, Any]:
-    """Where a row's stable features were scored, with the mean pool size and chance levels."""
-    scored = [outcome.stable_features for outcome in row.outcomes if outcome.stable_features]
+def pool_of(*rows: Row) -> dict[str, Any]:
+    """Where the rows' stable features were scored, with the mean pool size and chance levels."""
+    scored = [one.stable_features for row in rows for one in row.outcomes if one.stable_features]
     if not scored:
         return {}
     numbers = ("candidates", *(f"chance_{metric}" for metric in STABLE_METRICS))

@@ -126,9 +126,10 @@ class Tables:
         pools = defaultdict(list)
         for row in board.rows:
             if pool := pool_of(row):
-                pools[wording.pool(pool)].append(row.label)
-        for text, labels in pools.items():
-            table.notes.append(f"{wording.some(labels) + ': s' if len(pools) > 1 else 'S'}{text}")
+                pools[pool["layer"], pool["split"]].append(row)
+        for rows in pools.values():
+            who = f"For {wording.some([row.label for row in rows])}: " if len(pools) > 1 else ""
+            table.notes.append(who + wording.pool(pool_of(*rows)))
         if self.rule != "source-val":
             table.notes.append("Scored at the chosen trial's best source-validation checkpoint.")
         return table

@@ -11,6 +11,8 @@ from dgbench.harness.results.leaderboard import Leaderboard
 
 def winner_configs(leaderboard: Leaderboard) -> Iterator[tuple[str, bytes]]:
     """A file's name and content for each study that searched."""
+    yaml = YAML()
+    yaml.default_flow_style = None  # short lists and mappings stay on one line
     outcomes = [one for board in leaderboard.boards for row in board.rows for one in row.outcomes]
     chosen = {one.entry.cell.key: one.chosen for one in outcomes if one.chosen}
     for study in leaderboard.results.studies:
@@ -25,5 +27,5 @@ def winner_configs(leaderboard: Leaderboard) -> Iterator[tuple[str, bytes]]:
         if winners and any(cell.algorithm != "none" for cell in study.cells):
             text = io.StringIO()
             text.write(f"# What {leaderboard.rule} chose. `dgbench run` trains only these.\n")
-            YAML().dump({**study.config, "winners": winners}, text)
+            yaml.dump({**study.config, "winners": winners}, text)
             yield f"winners/{quote(study.name, safe='')}.yaml", text.getvalue().encode()

@@ -82,9 +82,8 @@ def cost_caption(board: Board) -> str:
 
 
 def pool(scored: Mapping[str, Any]) -> str:
-    """A sentence, but for its first letter."""
     return (
-        "cored on {layer}, {split} split, among {candidates:,.0f} candidates per class. Chance: "
+        "Scored on {layer}, {split} split, among {candidates:,.0f} candidates per class. Chance: "
         "{chance_overlap:.1f}, {chance_top10_overlap:.1f} and {chance_mean_rank:.1f}."
     ).format_map(scored)
 
