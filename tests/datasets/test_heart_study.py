@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from dgbench.datasets.own_data import FeatureTable
+from dgbench.harness import run
+from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.data.loading import load_examples
+from dgbench.harness.data.splits import make_split
+from dgbench.harness.results.store import Store
+
+PAGE = Path(__file__).parents[2] / "docs" / "own-data.md"
+
+
+def logistic_regression(spec):
+    """Its held-out accuracy on a trial's own split and inputs."""
+    dataset = FeatureTable(**spec.dataset.settings)
+    examples = load_examples(dataset, spec.seed)
+    split = make_split(examples.table, dataset, spec.seed)
+    x = RowEncoder.fit(examples.inputs, split.train).transform(examples.inputs.frame)
+    y, target = examples.table["label"].to_numpy(), split.parts["target"]
+    model = LogisticRegression().fit(x[split.train], y[split.train])
+    return dataset.targets[0], 100 * model.score(x[target], y[target])
+
+
+def test_erm_in_the_documented_study_is_near_logistic_regression(real_data, tmp_path):
+    (tmp_path / "heart").symlink_to(real_data("heart"))
+    study = re.search(r"```yaml\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)[1]
+    (tmp_path / "heart.yaml").write_text(study)
+    result = run(
+        tmp_path / "heart.yaml", out=tmp_path / "out", overrides=["methods=[erm]"], in_process=True
+    )
+    store = Store(result.out)
+    scores = pd.DataFrame(logistic_regression(store.record(trial).spec) for trial in store.ids())
+    reference = scores.groupby(0)[1].mean()
+    print(reference.round(1).to_dict())
+    erm = result.table.query("metric == 'accuracy' and domain == 'average'")["mean"].item()
+    assert abs(erm - reference.mean()) < 4
