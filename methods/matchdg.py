@@ -34,7 +34,9 @@ class Phase1(Method):
         temperature: float = setting(0.05, gt=0)
         rematch_every: int = setting(5, ge=0)  # epochs; 0 keeps the first matches throughout
         neighbours: int = setting(1, ge=1, le=1000)
-        keep: Literal["best", "last"] = "best"
+        # "best" is the authors' rule. Where a mirror image is another thing, as with digits, its
+        # score falls as the true matches improve.
+        keep: Literal["last", "best"] = "last"
         # A backbone gives the nearest neighbours under its frozen features.
         start: Literal["random", "perfect"] | Backbone = Field("random", union_mode="left_to_right")
 
@@ -94,7 +96,7 @@ class Phase1Plan(Phase1.Settings):
     optimizer: Optimizer = "sgd"
     lr: float = setting(0.01, gt=0)
     weight_decay: float = setting(5e-4, ge=0)
-    eval_every: int | None = setting(None, ge=1)
+    eval_every: int | None = setting(None, ge=1)  # None: 5 epochs, or a tenth of the steps
 
 
 @register_method("matchdg")
@@ -112,7 +114,9 @@ class MatchDG(Matching):
     def preparation(cls, settings: Settings) -> Preparation:
         plan, own = settings.phase1, set(Phase1.Settings.model_fields)
         train = plan.model_dump(exclude={*own, "backbone"}, exclude_none=True)
-        if plan.steps is not None:
+        if plan.steps is None:
+            train.setdefault("eval_every", 5)
+        else:
             del train["epochs"]
         return Preparation(
             PHASE1, Phase1.Settings(**plan.model_dump(include=own)), train, plan.backbone

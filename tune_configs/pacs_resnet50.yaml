@@ -19,6 +19,7 @@ methods:
       backbone: {name: resnet50.tv_in1k, pretrained: true}
       epochs: 50
       batch_size: 32
+      keep: best
   - name: matchdg_hybrid
     label: MatchDG Hybrid
     penalty: *penalties

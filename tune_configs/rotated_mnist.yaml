@@ -20,11 +20,11 @@ methods:
   - name: matchdg
     label: MatchDG
     penalty: 0.1
-    phase1: {epochs: 50, batch_size: 64}
+    phase1: {epochs: 50, batch_size: 64, keep: best}
   - name: matchdg
     label: MatchDG (PerfMatch)
     penalty: 0.1
-    phase1: {epochs: 50, batch_size: 64, start: perfect}
+    phase1: {epochs: 50, batch_size: 64, keep: best, start: perfect}
   - {name: perfmatch, label: PerfMatch, penalty: 0.1}
 train: {epochs: 25, batch_size: 16, lr: 0.01}
 seeds: 3
