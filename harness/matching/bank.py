@@ -120,6 +120,8 @@ def _smallest(distances: Tensor, k: int) -> Indices:
     if k == 1 and distances.is_cpu:
         nearest: Indices = distances.numpy().argmin(axis=1, keepdims=True)  # torch's is scalar code
         return nearest
+    if k == 1:  # the first of a tie, as on a CPU; `topk` promises no order
+        return distances.argmin(1, keepdim=True).cpu().numpy()
     return distances.topk(k, largest=False).indices.cpu().numpy()
 
 
