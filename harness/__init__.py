@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dgbench.harness.commands.data import check_data, prepare_data
+    from dgbench.harness.commands.dataset_contract import check_dataset
     from dgbench.harness.commands.listing import list_available
     from dgbench.harness.commands.running import run
     from dgbench.harness.contract import check_method
     from dgbench.harness.core.errors import InputError
-    from dgbench.harness.data.contract import check_dataset
     from dgbench.harness.reporting.api import render, report
     from dgbench.harness.results.status import status
     from dgbench.harness.serving.exporting import export
@@ -36,7 +36,7 @@ __all__ = [
 _MODULES = {
     "InputError": "core.errors",
     "check_data": "commands.data",
-    "check_dataset": "data.contract",
+    "check_dataset": "commands.dataset_contract",
     "check_method": "contract",
     "export": "serving.exporting",
     "list_available": "commands.listing",

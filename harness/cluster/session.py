@@ -3,9 +3,11 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -69,7 +71,7 @@ def local_ray() -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTER = False
         stack.callback(ray.shutdown)
         home = str(Path.home())
-        with environment(quiet_home(folder)):
+        with environment(quiet_home(folder)), _own_sigterm():
             ray.init(
                 address="local",
                 include_dashboard=False,
@@ -93,13 +95,23 @@ def joined_ray(address: str | None) -> Iterator[None]:
     _check_listening(address)
     with environment(_NO_NOISE):
         try:
-            ray.init(address=address, logging_level=logging.CRITICAL, log_to_driver=False)
+            with _own_sigterm():
+                ray.init(address=address, logging_level=logging.CRITICAL, log_to_driver=False)
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
         try:
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _own_sigterm() -> Iterator[None]:
+    """`ray.init` replaces the caller's handler with one that dumps a stack and aborts."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _check_listening(address: str) -> None:

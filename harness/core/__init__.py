@@ -16,7 +16,7 @@ from dgbench.harness.core.registry import register_dataset, register_method, reg
 from dgbench.harness.core.settings import Settings, setting
 
 if TYPE_CHECKING:
-    from dgbench.harness.core.method import Batch, Method, Preparation
+    from dgbench.harness.core.method import Batch, Method, Needs, Preparation
 
 __all__ = [
     "Batch",
@@ -26,6 +26,7 @@ __all__ = [
     "ImageFiles",
     "InputError",
     "Method",
+    "Needs",
     "Preparation",
     "Rows",
     "Settings",

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from dgbench.datasets.image_folder import ImageFolder
+from dgbench.harness.commands.dataset_contract import check_dataset
 from dgbench.harness.core import Dataset, Examples, InputError, Rows
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data.contract import check_dataset
 
 REAL = {"rotated_mnist": "mnist", "colored_mnist": "mnist", "rotated_fashion": "fashion_mnist"}
 SMALL = {"objects": 50, "examples": 48}

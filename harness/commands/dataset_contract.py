@@ -1,5 +1,7 @@
 """The test that every registered dataset must pass, a plugin's too."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,13 +17,16 @@ from dgbench.harness.data.loading import (
     load_examples,
     select_examples,
 )
+from dgbench.harness.study.plugins import Plugin
 
 
-def check_dataset(name: str, /, **settings: Any) -> None:
-    """Raises `AssertionError` where a dataset breaks the contract. Import its plugin first.
+def check_dataset(name: str, /, *, plugins: Iterable[str | Path] = (), **settings: Any) -> None:
+    """Raises `AssertionError` where a dataset breaks the contract.
 
     Settings or data that a study would refuse raise `InputError`. Nothing is downloaded.
     """
+    for path in plugins:
+        Plugin.read(Path(path).absolute()).load()
     try:
         dataset = DATASETS[name](**settings)
     except ValidationError as error:
