@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,12 +21,13 @@ RESULTS = "results.jsonl"
 # The arguments that change a result, beside the algorithm, the test environments and the seeds.
 DATA_ARGUMENTS = ("dataset", "holdout_fraction", "uda_holdout_fraction")
 SETTING_ARGUMENTS = ("algorithm", "hparams", "steps", "checkpoint_freq", "task")
+ACCURACY = re.compile(r"env\d+_(in|out)_acc")
 SHARES = TypeAdapter(list[float], config={"allow_inf_nan": False})
 
 
 class Arguments(BaseModel, extra="allow"):
-    algorithm: str
-    dataset: str
+    algorithm: str = Field(min_length=1)
+    dataset: str = Field(min_length=1)
     test_envs: list[int]
     trial_seed: int
     hparams_seed: int
@@ -74,7 +76,7 @@ class Sweep:
         self._runs: dict[str, Run] = {}
         self._found = self._unfinished = 0
         for folder in ["", *(f"{name}/" for name in store.names(""))]:
-            if run := self._read(store, folder + RESULTS):
+            for run in self._read(store, folder + RESULTS):
                 self._runs.setdefault(run.family.run_id(run.seed, run.draw, *run.held_out), run)
                 self._found += 1
                 self._unfinished += store.read(folder + "done") is None
@@ -136,20 +138,20 @@ class Sweep:
             train={},
             seed=run.seed,
         )
-        batch = run.hparams.get("batch_size", 0) * (family.environments - len(run.held_out))
+        batch = int(run.hparams.get("batch_size") or 0) * (family.environments - len(run.held_out))
         cost = Cost(seconds=run.seconds, examples_seen=(run.steps[-1] + 1) * batch, device="")
         return TrialRecord(spec=spec, state="done", history=history, cost=cost)
 
-    def _read(self, store: Store, name: str) -> Run | None:
-        lines: dict[int, tuple[Line, list[float]]] = {}  # a restarted run repeats its steps
-        shape = 0
+    def _read(self, store: Store, name: str) -> Iterator[Run]:
+        # DomainBed appends: a restarted run repeats its steps, and runs may share a file.
+        runs: dict[str, dict[int, tuple[Line, list[float]]]] = defaultdict(dict)
         for number, text in enumerate((store.read(name) or b"").splitlines(), 1):
             if not text.strip():
                 continue
             try:
-                fields = json.loads(text)
-                line, shares = Line.model_validate(fields), _shares(fields, shape)
-                lines[line.step], shape = (line, shares), len(shares)
+                line = Line.model_validate(json.loads(text))
+                shares = _shares(line)
+                runs[f"{len(shares)} {line.args.model_dump_json()}"][line.step] = line, shares
             except ValidationError as error:
                 problem = error.errors()[0]
                 where = ".".join(map(str, problem["loc"]))
@@ -157,33 +159,32 @@ class Sweep:
             except ValueError as error:
                 why = "half-written, or not JSON" if hasattr(error, "lineno") else error
                 self.damaged.setdefault(name, f"line {number}: {why}")
-        if not lines:
-            return None
-        steps = sorted(lines)
-        first = lines[steps[0]][0]
-        arguments = first.args.model_dump()
-        family = Family(
-            first.args.dataset,
-            first.args.algorithm,
-            digest([shape, *map(arguments.get, DATA_ARGUMENTS)]),
-            digest([*map(arguments.get, SETTING_ARGUMENTS)]),
-            shape // 2,
-        )
-        accuracy = 100 * np.array([lines[step][1] for step in steps]).T.reshape(-1, 2, len(steps))
-        seconds = np.diff(steps, prepend=-1) @ [lines[step][0].step_time for step in steps]
-        seeds = first.args.trial_seed, first.args.hparams_seed
-        return Run(family, *seeds, first.args.test_envs, first.hparams, steps, accuracy, seconds)
+        return (_run([lines[step] for step in sorted(lines)]) for lines in runs.values())
 
 
-def _shares(fields: dict[str, Any], expected: int) -> list[float]:
+def _shares(line: Line) -> list[float]:
     """A line's accuracies: env0's `in` and `out`, then env1's, and so on."""
+    fields = line.model_extra or {}
     keys = (f"env{i}_{part}_acc" for i in itertools.count() for part in ("in", "out"))
     shares = [fields[key] for key in itertools.takewhile(fields.__contains__, keys)]
-    if len(shares) % 2 or len(shares) < 4 or expected not in (0, len(shares)):
+    if len(shares) % 2 or len(shares) < max(4, len(list(filter(ACCURACY.fullmatch, fields)))):
         raise ValueError("an env*_in_acc or env*_out_acc is missing")
-    if not set(fields["args"]["test_envs"]) <= set(range(len(shares) // 2)):
+    if not set(line.args.test_envs) <= set(range(len(shares) // 2)):
         raise ValueError("test_envs names an environment that has no accuracy")
     return SHARES.validate_python(shares)
+
+
+def _run(evaluations: list[tuple[Line, list[float]]]) -> Run:
+    lines, shares = zip(*evaluations, strict=True)
+    args, steps = lines[0].args, [line.step for line in lines]
+    accuracy = 100 * np.array(shares).T.reshape(-1, 2, len(steps))
+    given = args.model_dump()
+    data_key = digest([len(accuracy), *map(given.get, DATA_ARGUMENTS)])
+    settings_key = digest([*map(given.get, SETTING_ARGUMENTS)])
+    family = Family(args.dataset, args.algorithm, data_key, settings_key, len(accuracy))
+    seconds = np.diff(steps, prepend=-1) @ [line.step_time for line in lines]
+    seeds = args.trial_seed, args.hparams_seed
+    return Run(family, *seeds, args.test_envs, lines[0].hparams, steps, accuracy, seconds)
 
 
 def _cells(family: Family, runs: list[Run]) -> Iterator[Cell]:

@@ -112,6 +112,12 @@ def test_runs_with_other_settings_are_not_pooled(sweep):
     assert sorted(rows["mean"]) == [10, 33] and rows["label"].is_unique
 
 
+def test_runs_that_share_a_file_are_told_apart(sweep, tmp_path):
+    content = b"".join(path.read_bytes() for path in sweep.glob("*/results.jsonl"))
+    (tmp_path / "results.jsonl").write_bytes(content)
+    assert under_each_rule(tmp_path) == [10, 11, 12]
+
+
 def test_one_run_is_a_sweep(sweep):
     assert accuracy(sweep / "a")["mean"].item() == 10
 
