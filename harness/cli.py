@@ -154,6 +154,7 @@ def export(
     dataset: Annotated[str | None, typer.Option(help="The dataset's title.")] = None,
     backbone: Annotated[str | None, typer.Option(help="The backbone's title.")] = None,
     seed: Annotated[int | None, typer.Option(help="Default: the first.")] = None,
+    study: Annotated[str | None, typer.Option(help="The study's name.")] = None,
 ) -> None:
     """Write the model that source validation chose."""
     harness.export(
@@ -164,6 +165,7 @@ def export(
         dataset=dataset,
         backbone=backbone,
         seed=seed,
+        study=study,
     )
     print(printable(str(output)))
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -124,5 +125,5 @@ def _library() -> Any:
         raise InputError("Text needs the extra `text`: pip install 'dgbench[text]'") from error
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    hub_logging.set_verbosity(hub_logging.ERROR)
+    hub_logging.set_verbosity(logging.ERROR)
     return transformers
