@@ -48,3 +48,58 @@ def tiny_text_encoder(tmp_path_factory):
     transformers.set_seed(0)
     transformers.BertModel(config).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def slab():
+    """`slab(methods=[...])` is a study on Slab that trains in a blink, with these keys replaced."""
+
+    def study(**keys):
+        train = {"epochs": 2, "batch_size": 128, "lr": 0.1}
+        return {
+            "datasets": ["slab"],
+            "backbones": ["mlp"],
+            "methods": ["erm"],
+            "train": train,
+        } | keys
+
+    return study
+
+
+@pytest.fixture
+def digits():
+    """As `slab`, on a few small images."""
+
+    def study(**keys):
+        return {
+            "datasets": [{"name": "rotated_digits", "objects": 100, "image_size": 8}],
+            "backbones": ["small_cnn"],
+            "methods": ["erm"],
+            "train": {"epochs": 2, "batch_size": 32},
+        } | keys
+
+    return study
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    """`train(study)` runs it in this process, draws no report, and gives the store."""
+    from dgbench.harness import run
+    from dgbench.harness.results.store import Store
+
+    monkeypatch.setattr("dgbench.harness.commands.running.write_outputs", lambda folder: None)
+
+    def go(study, out="out", **options):
+        return Store(run(study, out=tmp_path / out, in_process=True, **options).out)
+
+    return go
+
+
+@pytest.fixture
+def records():
+    """`records(store)` lists its records in the order of their ids."""
+
+    def read(store, role="trial"):
+        return [store.record(trial, role) for trial in sorted(store.ids(role))]
+
+    return read
