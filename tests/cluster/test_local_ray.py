@@ -1,0 +1,159 @@
+"""The Ray that dgbench starts for itself."""
+
+import ipaddress
+import re
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from dgbench.harness import status
+
+pytestmark = pytest.mark.ray
+
+NETWORK_CALLS = "trace=bind,connect,sendto,sendmsg,sendmmsg"
+STRACE = ["strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", NETWORK_CALLS, "-o"]
+CLIENT = """
+import sys
+from ray._raylet import GcsClient
+print(len(GcsClient(address=sys.argv[1]).get_all_node_info()), "node")
+"""
+TWO_SEARCHES = """
+import os, sys
+import ray  # before dgbench, as in a notebook
+from dgbench.harness import run
+
+before = dict(os.environ)
+for algorithm in ("random", "optuna"):
+    result = run(sys.argv[1], out=algorithm, overrides=[f"search.algorithm={algorithm}"])
+    assert not result.failed and not ray.is_initialized()
+assert not [name for name in os.environ.keys() - before.keys() if "RAY_AUTH" in name]
+assert os.environ["HOME"] == before["HOME"]
+"""
+
+
+def traced(log):
+    """The command to run a program under, or none where strace cannot run."""
+    works = shutil.which("strace") and not subprocess.run([*STRACE, log, "true"]).returncode
+    return [*STRACE, log] if works else []
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def addresses_in(log):
+    found = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', log.read_text()))
+    assert found
+    return found
+
+
+@pytest.fixture(scope="module")
+def watched(module_lab, undisturbed):
+    """One run, looked at while its phase 1 waits."""
+    lab, gate = module_lab, "phase1-seed0-epoch2"
+    lab.gates.close(gate)
+    under = traced(lab.folder / "trace")
+    driver = lab.run(under=under)
+    lab.gates.reached(gate, driver)
+
+    listeners = {}
+    for process in driver.family():
+        try:
+            sockets = process.net_connections("inet")
+            bound = [s.laddr for s in sockets if s.status in (psutil.CONN_LISTEN, psutil.CONN_NONE)]
+            listeners |= dict.fromkeys(bound, process)
+        except psutil.NoSuchProcess:
+            continue
+    port, server = next((at.port, p) for at, p in listeners.items() if p.name() == "gcs_server")
+    token = {key: value for key, value in server.environ().items() if key.startswith("RAY_AUTH")}
+    clients = [
+        lab.start(
+            *(sys.executable, "-c", CLIENT, f"127.0.0.1:{port}"),
+            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+            **credentials,
+        )
+        for credentials in (token, {})
+    ]
+    for client in clients:
+        client.process.wait(timeout=300)
+
+    lab.gates.open(gate)
+    driver.ends()
+    phase1_passes = [len(lab.gates.arrivals(f"phase1-seed{seed}-epoch1")) for seed in range(3)]
+    return SimpleNamespace(**locals())
+
+
+def test_it_listens_on_loopback_only(watched):
+    assert len(watched.listeners) >= 4  # the GCS, the raylet, the driver and a worker
+    assert [at for at in watched.listeners if not is_loopback(at.ip)] == []
+
+
+def test_it_refuses_a_client_without_the_token(watched):
+    with_token, without = watched.clients
+    assert with_token.ends(0).stdout == "1 node\n"
+    assert "token" in without.ends(1).stderr.lower()
+
+
+def test_it_contacts_no_other_address(watched):
+    if not watched.under:
+        pytest.skip("needs strace")
+    assert all(map(is_loopback, addresses_in(watched.lab.folder / "trace")))
+
+
+def test_it_leaves_nothing_in_the_home_folder_and_no_process(watched):
+    assert list(watched.lab.home.rglob("*")) == []
+    watched.driver.leaves_no_process()
+
+
+def test_it_prints_progress_and_tables_only(watched):
+    progress = r"\d+/21 trials and preparations(, about \S+ left)?"
+    assert all(re.fullmatch(progress, line) for line in watched.driver.stderr.splitlines())
+    assert watched.driver.stdout.startswith("Held-out accuracy")
+
+
+def test_it_gives_the_results_of_in_process(watched, assert_undisturbed):
+    assert_undisturbed(watched.lab.out)
+
+
+def test_five_penalties_cost_one_phase_1(watched):
+    found = status(watched.lab.out)
+    assert (found.trials["method"] == "gated_matchdg").sum() == 5 * 3
+    assert len(found.preparations) == 3
+    assert watched.phase1_passes == [1, 1, 1]
+
+
+def test_a_second_run_needs_no_ray_and_prints_the_same(watched, tmp_path):
+    (tmp_path / "ray.py").write_text("raise SystemExit('Ray was imported')")
+    before = watched.lab.records()
+    again = watched.lab.run(PYTHONPATH=str(tmp_path)).ends()
+    assert again.stdout == watched.driver.stdout
+    assert watched.lab.records() == before
+
+
+def test_one_process_runs_asha_and_then_optuna(lab):
+    study = lab.study(
+        methods=["erm"],
+        train={"epochs": 9, "batch_size": 32, "lr": {"loguniform": [1e-4, 0.3]}},
+        search={"samples": 14, "scheduler": "asha"},
+        stable_features=False,
+        seeds=1,
+    )
+    # As long as on macOS or under Slurm: too long for a socket's name.
+    scratch = lab.folder / ("scratch" * 8)
+    scratch.mkdir()
+    under = traced(lab.folder / "trace")
+    lab.start(*under, sys.executable, "-c", TWO_SEARCHES, study, TMPDIR=str(scratch)).ends()
+
+    for algorithm in ("random", "optuna"):
+        records = lab.records(out=lab.folder / algorithm)
+        assert len({record.spec.train["lr"] for record in records}) == 14
+        epochs = {(record.state, len(record.history.step)) for record in records}
+        assert {("done", 9)} < epochs <= {("done", 9), ("stopped", 1), ("stopped", 3)}
+    assert list((lab.folder / "optuna" / "draws").iterdir())
+    if under:
+        assert all(map(is_loopback, addresses_in(lab.folder / "trace")))

@@ -1,0 +1,56 @@
+"""The bank in match actors gives what the bank in this process gives."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from dgbench.harness.cluster.session import local_ray
+from dgbench.harness.core.matches import Tags
+from dgbench.harness.matching.bank import RepresentationBank
+
+pytestmark = pytest.mark.ray
+
+SHARDS = 3
+# Examples by [class][domain].
+LAYOUTS = {
+    "unequal domains": [[40, 7, 19], [3, 25, 11], [9, 9, 30], [1, 2, 1], [12, 12, 12]],
+    "a class missing from a domain": [[20, 0, 15], [0, 12, 9], [8, 6, 0], [5, 0, 0]],
+    "a shard that lacks the last domain": [[30, 30, 30], [20, 20, 0], [9, 9, 0]],
+    "more shards than classes": [[15, 11], [8, 14]],
+    "an unused class number": [[6, 5], [0, 0], [4, 7]],
+    "one class": [[10, 10, 4]],
+}
+
+
+@pytest.fixture(scope="module")
+def sharded():
+    with local_ray():
+        from dgbench.harness.cluster.match_actor import ActorBank
+
+        yield ActorBank(SHARDS)
+
+
+def examples(layout, ties):
+    rng = np.random.default_rng(0)
+    cells = [(label, domain) for (label, domain), n in np.ndenumerate(layout) for _ in range(n)]
+    labels, domains = rng.permutation(cells).T
+    tags = Tags(labels, domains, rng.integers(-1, 6, len(labels)))
+    # Eight points for all examples, or a point each.
+    points = rng.integers(0, 2, (len(tags), 3)) if ties else rng.normal(size=(len(tags), 16))
+    return tags, points.astype(np.float32)
+
+
+@pytest.mark.parametrize("ties", [False, True], ids=["distinct", "ties"])
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_shards_give_the_matches_and_ranks_of_one_bank(sharded, layout, ties):
+    tags, points = examples(layout, ties)
+    whole = RepresentationBank()
+    whole.fill(tags, [points])
+    sharded.fill(tags, np.array_split(points, len(points) // 2))
+
+    for neighbours in (1, 3):
+        found = sharded.nearest(neighbours).arrays()
+        for name, expected in whole.nearest(neighbours).arrays().items():
+            assert_array_equal(found[name], expected)
+    assert len(whole.ranks())
+    assert sorted(sharded.ranks().tolist()) == sorted(whole.ranks().tolist())
