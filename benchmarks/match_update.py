@@ -1,0 +1,153 @@
+"""A match update through the actor, beside faiss's exact search and the bare matrix products.
+
+    python benchmarks/match_update.py
+
+An update sends every embedding to a running actor, in a trial's chunks, and gets the match table
+back. faiss starts from the same array and sends nothing. The bare products start from blocks that
+are already gathered, and search nothing. All three have the same threads.
+
+Then one update at DomainNet's size. Its peak is the sampled memory of all processes together: this
+one, Ray's own, the object store and the actor, with shared pages counted once.
+"""
+
+import contextlib
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+
+import faiss
+import numpy as np
+import psutil
+import torch
+from measuring import announce, interleaved, options, ratios, seconds, show, show_seconds
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dgbench.harness.cluster.session import local_ray
+from dgbench.harness.core.matches import Bank, Indices, MatchTable, Tags
+from dgbench.harness.matching.tables import class_blocks, count_domains
+
+Embeddings = NDArray[np.float32]
+FEATURES = 512
+CHUNK = 512  # the most images that a trial embeds at once
+GB = 1e9
+
+
+def random_tags(examples: int, domains: int, classes: int) -> Tags:
+    labels = np.random.default_rng(0).integers(classes, size=examples)
+    return Tags(labels, np.arange(examples) * domains // examples, np.full(examples, -1))
+
+
+def send(bank: Bank, tags: Tags, embeddings: Embeddings) -> None:
+    bank.fill(tags, (embeddings[start : start + CHUNK] for start in range(0, len(tags), CHUNK)))
+
+
+def update(bank: Bank, tags: Tags, embeddings: Embeddings) -> MatchTable:
+    send(bank, tags, embeddings)
+    return bank.nearest()
+
+
+def faiss_search(tags: Tags, embeddings: Embeddings) -> Indices:
+    """Each anchor's match in every other domain, shaped (examples, domains); the rest is -1."""
+    found = np.full((len(tags), count_domains(tags)), -1)
+    for block in class_blocks(tags, count_domains(tags)):
+        anchors = embeddings[block.anchors]
+        found[block.anchors, block.anchor_domain] = block.anchors
+        for domain, members in block.other_domains():
+            _, nearest = faiss.knn(anchors, embeddings[members], 1)
+            found[block.anchors, domain] = members[nearest[:, 0]]
+    return found
+
+
+def gathered_blocks(tags: Tags, embeddings: Embeddings) -> list[tuple[Tensor, Tensor]]:
+    blocks = []
+    for block in class_blocks(tags, count_domains(tags)):
+        anchors = torch.from_numpy(embeddings[block.anchors])
+        blocks += [(anchors, torch.from_numpy(embeddings[m])) for _, m in block.other_domains()]
+    return blocks
+
+
+def multiply(blocks: list[tuple[Tensor, Tensor]]) -> None:
+    for anchors, pool in blocks:
+        torch.mm(anchors, pool.T)
+
+
+def check_agreement(table: MatchTable, by_faiss: Indices, embeddings: Embeddings) -> None:
+    """The two may differ only where float32 cannot tell two distances apart."""
+    ours = table.draw(np.arange(len(table.anchors)), np.random.default_rng(0))
+    theirs = by_faiss[table.anchors]
+    rows, domains = np.nonzero(ours != theirs)
+    anchors = embeddings[table.anchors[rows]].astype(np.float64)
+    gaps = [np.square(anchors - embeddings[side[rows, domains]]).sum(1) for side in (ours, theirs)]
+    if (ours >= 0).sum() != (by_faiss >= 0).sum() or not np.allclose(gaps[0], gaps[1], rtol=1e-5):
+        sys.exit(f"The actor and faiss disagree on {len(rows):,} cells.")
+    print(f"  {ours.size - len(rows):,} of {ours.size:,} cells are faiss's; any others are ties")
+
+
+def compare_speed(bank: Bank, per_domain: int, repeats: int) -> None:
+    tags = random_tags(5 * per_domain, domains=5, classes=10)
+    embeddings = np.random.default_rng(0).standard_normal((len(tags), FEATURES), np.float32)
+    blocks = gathered_blocks(tags, embeddings)
+    multiply(blocks)  # with the check, this warms up all three
+    check_agreement(update(bank, tags, embeddings), faiss_search(tags, embeddings), embeddings)
+    sides = {
+        "actor": partial(seconds, update, bank, tags, embeddings),
+        "actor, sending alone": partial(seconds, send, bank, tags, embeddings),
+        "faiss": partial(seconds, faiss_search, tags, embeddings),
+        "products": partial(seconds, multiply, blocks),
+    }
+    times = interleaved(sides, repeats)
+    show_seconds(times)
+    show("actor / faiss", ratios(times["actor"], times["faiss"]), at_most=1)
+    show("actor / products", ratios(times["actor"], times["products"]), at_most=1.5)
+
+
+def memory_in_use() -> int:
+    driver, total = psutil.Process(), 0
+    for process in [driver, *driver.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total
+
+
+def measure_memory(bank: Bank, examples: int) -> None:
+    tags, rng = random_tags(examples, domains=6, classes=345), np.random.default_rng(0)
+
+    def large_update() -> None:
+        sizes = (min(CHUNK, examples - start) for start in range(0, examples, CHUNK))
+        bank.fill(tags, (rng.random((size, FEATURES), np.float32) for size in sizes))
+        bank.nearest()
+
+    samples = [memory_in_use()]
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(large_update)
+        while wait([running], timeout=0.05).not_done:
+            samples.append(memory_in_use())
+        running.result()
+    size, peak = examples * FEATURES * 4 / GB, max(*samples, memory_in_use()) / GB
+    show("the bank's own size", [size], "GB")
+    show("all processes, before the actor starts", [samples[0] / GB], "GB")
+    show("all processes, at the peak", [peak], "GB", at_most=2 * size + 1)
+
+
+def main() -> None:
+    parser = options(__doc__, repeats=7)
+    parser.add_argument("--threads", type=int, default=1, help="for each side")
+    parser.add_argument("--per-domain", type=int, default=10_000, help="examples, for the timing")
+    parser.add_argument("--large", type=int, default=600_000, help="examples, for the memory")
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+    faiss.omp_set_num_threads(args.threads)
+
+    with local_ray():
+        from dgbench.harness.cluster.match_actor import ActorBank  # imports Ray
+
+        bank = ActorBank(threads=args.threads)
+        announce(f"{args.large:,} examples in 6 domains, 345 classes, {FEATURES} features")
+        measure_memory(bank, args.large)
+        announce(f"5 domains of {args.per_domain:,}, 10 classes, {args.threads} threads")
+        compare_speed(bank, args.per_domain, args.repeats)
+
+
+if __name__ == "__main__":
+    main()
