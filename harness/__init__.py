@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from dgbench.harness.commands.data import check_data, prepare_data
     from dgbench.harness.commands.dataset_contract import check_dataset
     from dgbench.harness.commands.listing import list_available
+    from dgbench.harness.commands.method_contract import check_method
     from dgbench.harness.commands.running import run
-    from dgbench.harness.contract import check_method
     from dgbench.harness.core.errors import InputError
     from dgbench.harness.reporting.api import render, report
     from dgbench.harness.results.status import status
@@ -37,7 +37,7 @@ _MODULES = {
     "InputError": "core.errors",
     "check_data": "commands.data",
     "check_dataset": "commands.dataset_contract",
-    "check_method": "contract",
+    "check_method": "commands.method_contract",
     "export": "serving.exporting",
     "list_available": "commands.listing",
     "load_model": "serving.model",

@@ -1,13 +1,13 @@
 """Methods that pull together the outputs for matched examples (Mahajan et al., 2021)."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 from torch.nn import functional as F
 
 from dgbench.harness.core import Batch, Method, register_method, setting
 from dgbench.harness.core.hashing import random_stream
-from dgbench.harness.core.method import Needs
+from dgbench.harness.core.method import BatchKind, Needs
 from dgbench.harness.matching.losses import Distance, match_distance
 from dgbench.harness.matching.tables import perfect_matches, random_matches
 
@@ -21,7 +21,7 @@ class Matching(Method):
         layer: Literal["logits", "features"] = "logits"
 
     settings: Settings
-    batches = "matches"
+    batches: ClassVar[BatchKind] = "matches"
 
     @classmethod
     def needs(cls, settings: Any) -> Needs:

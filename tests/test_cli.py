@@ -41,7 +41,9 @@ def test_run_status_and_report(dgbench, tmp_path):
     assert dgbench("run", "my study.yaml", "--set", "seeds=2") == (0, tables, "")
 
     trials = json.loads(dgbench("status", "results/my study", "--json")[1])["trials"]
-    assert [(t["method"], t["state"]) for t in trials] == [("erm", "done")] * 2 + [("perfmatch", "done")] * 2
+    assert [(t["method"], t["state"]) for t in trials] == [("erm", "done")] * 2 + [
+        ("perfmatch", "done")
+    ] * 2
     assert all(t["id"] and t["finished_at"] for t in trials)
     assert "Trials: 4 done" in dgbench("status", "results/my study")[1]
 
@@ -78,7 +80,9 @@ def test_bad_input_exits_with_2_and_a_message(dgbench, arguments):
 
 def test_data_check_counts_domains_and_classes(dgbench):
     code, out, _ = dgbench("data", "check", "my study.yaml")
-    assert code == 0 and ["(all)", "1250", "1250", "1000"] in [line.split() for line in out.split("\n")]
+    assert code == 0 and ["(all)", "1250", "1250", "1000"] in [
+        line.split() for line in out.split("\n")
+    ]
 
 
 @pytest.mark.parametrize(

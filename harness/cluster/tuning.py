@@ -82,7 +82,7 @@ class AgendaSearcher(Searcher):
 
 class AgendaScheduler(FIFOScheduler):
     def __init__(self, dispatch: Dispatch) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.dispatch = dispatch
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:

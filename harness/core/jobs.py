@@ -39,7 +39,7 @@ class Job:
     def rung_evaluations(self, record: TrialRecord) -> dict[int, int]:
         """For each rung reached, the first evaluation at or past it. The last one is no rung."""
         steps = [step for step in record.history.step if step < record.planned_steps]
-        reached = {}
+        reached: dict[int, int] = {}
         for rung, share in enumerate(self.rungs):
             before = sum(step < round(share * record.planned_steps) for step in steps)
             if before < len(steps) and before not in reached.values():

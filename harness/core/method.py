@@ -13,6 +13,8 @@ from dgbench.harness.core import settings as config
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.matches import Arrays, Bank, MatchTable, Tags
 
+BatchKind = Literal["domains", "matches", "both"]
+
 
 class Network(nn.Module):
     """`features` maps inputs to float32 vectors, whatever the precision; `head` gives logits."""
@@ -48,7 +50,7 @@ class Batch:
     def by_domain(self, values: Tensor) -> Tensor:
         """Per-example values shaped (domains, batch_size, ...). A masked cell holds filler."""
         if self.cells is None:
-            return values.unflatten(0, (self.n_domains, -1))
+            return torch.unflatten(values, 0, (self.n_domains, -1))
         return values[self.cells]
 
 
@@ -127,7 +129,7 @@ class Method(nn.Module):
         """The hyperparameters, each declared with `setting`."""
 
     version: ClassVar[int] = 1  # raise it when the same settings give another result
-    batches: ClassVar[Literal["domains", "matches", "both"]] = "domains"
+    batches: ClassVar[BatchKind] = "domains"
     scored_on_preparation: ClassVar[bool] = False  # whose stable features are reported
 
     optimizer: torch.optim.Optimizer  # over every parameter that `setup` gave to no other

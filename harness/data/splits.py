@@ -34,8 +34,8 @@ def make_split(
     targets = [] if dataset.targets == "none" else dataset.targets
     sources = [name for name in dataset.sources if name != left_out]
     names = [*sources, *([] if left_out is None else [left_out]), *targets]
-    domains = pd.Index(names).get_indexer(table["domain"]).astype(np.int64)
-    given = pd.Index(["train", "validation", "test"]).get_indexer(table["split"])
+    domains = pd.Index(names).get_indexer(pd.Index(table["domain"])).astype(np.int64)
+    given = pd.Index(["train", "validation", "test"]).get_indexer(pd.Index(table["split"]))
     in_source = (domains >= 0) & (domains < len(dataset.sources))
     seen = np.flatnonzero(in_source & (given != 2))
     own = table.iloc[seen]

@@ -23,7 +23,8 @@ def match_distance(values: Tensor, batch: Batch, kind: Distance = "l2") -> Tenso
     """The mean distance between two cells of a row."""
     cells = batch.by_domain(values)
     if batch.cells is None and batch.n_domains == 2:
-        return distance(*cells.unbind(), kind).mean()
+        first, second = cells.unbind()
+        return distance(first, second, kind).mean()
     return _mean_over_pairs(distance(cells[:, None], cells[None], kind), batch)
 
 

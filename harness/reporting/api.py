@@ -82,7 +82,7 @@ def write_outputs(folder: str | Path) -> Outputs:
     """Write the HTML report, the winners' configs and TensorBoard's files into a results folder."""
     store, results = Store(folder), Results([folder])
     planned = [rule for study in results.studies for rule in study.selection]
-    rule = min(planned, key=get_args(Rule).index, default="source-val")
+    rule: Rule = min(planned, key=get_args(Rule).index, default="source-val")
     leaderboard = aggregate(results, rule, visit=EventWriter(store))
     _warn(results)
     tables, notes = list(Tables(leaderboard, "std")), wording.notes(leaderboard)

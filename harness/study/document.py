@@ -19,6 +19,7 @@ Location: TypeAlias = tuple[str | int, ...]
 MAX_VALUES = 200_000
 MAX_DEPTH = 50
 # What is written under these keys is a name, so 007 and 1.10 must not be read as numbers.
+TAG = "tag:yaml.org,2002:"
 NAME_KEYS = {"label", "sources", "targets", "dataset"}
 RIVAL_BUDGET = {"epochs": "steps", "steps": "epochs"}
 
@@ -107,10 +108,10 @@ def _parse(
         # An alias is walked each time it is used, so these limits bound the expanded size.
         if len(places) > MAX_VALUES or len(at) > MAX_DEPTH:
             raise RecursionError
-        if isinstance(node, ScalarNode) and node.tag.endswith(":timestamp"):
+        if isinstance(node, ScalarNode) and node.tag == f"{TAG}timestamp":
             is_name = True
-        if isinstance(node, ScalarNode) and is_name and not node.tag.endswith(":null"):
-            node.tag = "tag:yaml.org,2002:str"
+        if isinstance(node, ScalarNode) and is_name and node.tag != f"{TAG}null":
+            node.tag = f"{TAG}str"
         elif isinstance(node, SequenceNode):
             for position, item in enumerate(node.value):
                 places[*at, position] = f"{origin}:{item.start_mark.line + 1}"
@@ -125,7 +126,7 @@ def _parse(
                     raise InputError(f"{place}: '{key.value}' is given twice. Keep one.")
                 seen.add(key.value)
                 places[*at, key.value] = place
-                walk(key, at, is_name=not key.tag.endswith(":merge"))
+                walk(key, at, is_name=key.tag != f"{TAG}merge")
                 walk(item, (*at, key.value), key.value in NAME_KEYS)
 
     try:

@@ -57,7 +57,8 @@ class Space:
             return int(rng.integers(*self.items))
         if self.kind == "uniform":
             return float(rng.uniform(*self.items))
-        return math.exp(rng.uniform(*map(math.log, self.items)))
+        low, high = map(math.log, self.items)
+        return math.exp(rng.uniform(low, high))
 
 
 def find_spaces(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str, Any]]:

@@ -23,12 +23,12 @@ class Features(nn.Module):
         super().__init__()
         self.body = body
         self.dropout = nn.Dropout(dropout) if dropout else None
-        self.bfloat16 = precision == "bfloat16"
+        self.autocasts = precision == "bfloat16"
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim == 4:
             x = x.contiguous(memory_format=torch.channels_last)
-        if self.bfloat16:
+        if self.autocasts:
             with torch.autocast(x.device.type, torch.bfloat16):
                 features: Tensor = self.body(x).float()
         else:
@@ -114,7 +114,7 @@ def build_network(
     if backbone.name == "mlp":
         head = nn.Sequential(nn.Linear(width, width), head)
     network = Network(Features(body, backbone.dropout, precision), head, width)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return network.to(memory_format=torch.channels_last)
 
 
 def backbone_names() -> list[str]:

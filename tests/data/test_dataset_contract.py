@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from dgbench.datasets.image_folder import ImageFolder
-from dgbench.harness.commands.dataset_contract import check_dataset
+from dgbench.harness import check_dataset
 from dgbench.harness.core import Dataset, Examples, InputError, Rows
 from dgbench.harness.core.registry import DATASETS
 
