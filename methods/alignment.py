@@ -93,6 +93,10 @@ class MMD(Alignment):
 class ConditionalMMD(MMD):
     """MMD within each class."""
 
+    class Settings(Alignment.Settings):
+        # With a few examples a class, the estimate's bias is large, and least for equal features.
+        penalty: float = setting(0.01, ge=0, search={"loguniform": [0.001, 1]})
+
     within_classes = True
 
 

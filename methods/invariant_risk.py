@@ -14,7 +14,7 @@ class InvariantRisk(Method):
     """Cross-entropy, plus a penalty whose weight is at most 1 during the warm-up."""
 
     class Settings(Method.Settings):
-        penalty: float = setting(10.0, ge=0, search={"loguniform": [0.1, 100_000]})
+        penalty: float = setting(1.0, ge=0, search={"loguniform": [0.1, 100_000]})
         warmup: float = setting(0.1, ge=0, lt=1, search={"uniform": [0, 0.5]})  # of the budget
 
     settings: Settings
@@ -39,11 +39,6 @@ class InvariantRisk(Method):
 @register_method("irm")
 class IRM(InvariantRisk):
     """Invariant risk minimisation: one classifier should be optimal in every domain."""
-
-    class Settings(InvariantRisk.Settings):
-        penalty: float = setting(100.0, ge=0, search={"loguniform": [0.1, 100_000]})
-
-    settings: Settings
 
     def violation(self, logits: Tensor, risks: Tensor, batch: Batch) -> Tensor:
         return irm_penalty(batch.by_domain(logits), batch.by_domain(batch.y))

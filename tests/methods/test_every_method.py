@@ -52,3 +52,16 @@ def test_a_step_never_waits_for_the_device(name, batch_of, method_for, monkeypat
     method = method_for(name, batch, features=features, head=head, task={"device": meta}).to(meta)
     moved = {key: getattr(batch, key).to(meta) for key in ("x", "y", "domain")}
     assert method.step(dataclasses.replace(batch, **moved)).shape == ()
+
+
+@pytest.mark.parametrize("name", ["cmmd", "ccoral", "mmd", "coral", "irm", "vrex"])
+def test_a_default_penalty_lets_ten_classes_be_learnt(name, train, records):
+    study = {
+        "datasets": [{"name": "rotated_digits", "objects": 500}],
+        "backbones": ["mlp"],
+        "methods": [name],
+        "train": {"epochs": 15, "batch_size": 32},
+        "stable_features": False,
+    }
+    (record,) = records(train(study))
+    assert max(record.history.score) > 75  # on source validation, where a collapse scores 10

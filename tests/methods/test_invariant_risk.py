@@ -41,7 +41,7 @@ def test_irm_around_the_warm_up(penalty, step, risk_weight, penalty_weight, batc
 def test_vrex_by_hand(batch_of, method_for, linear):
     logits = [[-risk, math.log(1 - math.exp(-risk))] for risk in (1, 1, 4, 6)]
     batch = batch_of([[0, 0], [0, 0]], x=logits)  # risks 1 and 5: mean 3, variance 4
-    method = method_for("vrex", batch, head=linear([[1, 0], [0, 1]]))
+    method = method_for("vrex", batch, head=linear([[1, 0], [0, 1]]), penalty=10)
     assert method.loss(batch).item() == pytest.approx(3 + 4)
     method.task.step = 10
     assert method.loss(batch).item() == pytest.approx((3 + 10 * 4) / 10)
