@@ -8,7 +8,7 @@ run: $(VENV)/.installed
 	$(BIN)/dgbench run quickstart
 
 test: $(VENV)/.installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 test-gpu: $(VENV)/.installed
 	$(BIN)/pytest -m gpu
@@ -24,11 +24,11 @@ $(BIN)/python:
 
 # The test tools come with the first install, so that `make test` then needs no network.
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable '.[test]'
 	touch $@
 
 $(VENV)/.lint-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[lint]'
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable '.[lint]'
 	touch $@
 
 # mypy and import-linter look for packages by folder, so show them the installed layout.

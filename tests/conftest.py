@@ -8,6 +8,15 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For xdist: the tests that share a cluster take longest, so they go first, and together."""
+    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+    for item in items:
+        group = "cluster" if "cluster" in item.fixturenames else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
