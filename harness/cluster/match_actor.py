@@ -15,6 +15,18 @@ from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.matching.tables import count_domains, table_from
 
 CHUNKS_IN_FLIGHT = 8
+PATIENCE_SECONDS = 10
+
+
+class ReservationLost(Exception):
+    """A node that held a part of this trial's resources is gone."""
+
+
+def check_reservation() -> None:
+    """Ray would wait to replace the lost part while holding the rest, which can deadlock."""
+    group = ray.util.get_current_placement_group()
+    if group and ray.util.placement_group_table(group)["state"] != "CREATED":
+        raise ReservationLost("The node of a match actor was lost.")
 
 
 class MatchActor(RepresentationBank):
@@ -86,8 +98,10 @@ class ActorBank:
 
     def _get(self, answers: list[Any]) -> list[Any]:
         try:
+            while ray.wait(answers, num_returns=len(answers), timeout=PATIENCE_SECONDS)[1]:
+                check_reservation()
             return list(ray.get(answers))
-        except ray.exceptions.RayActorError:
+        except (ray.exceptions.RayError, ReservationLost):
             self.close()
             raise
 

@@ -124,9 +124,7 @@ def _ask(nodes: list[dict[str, Any]], question: Callable[[], Any]) -> list[tuple
     ]
     answers = []
     for node, answer in zip(nodes, pending, strict=True):
-        name = (
-            f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']}, id {node['NodeID'][:8]})"
-        )
+        name = f"{node['NodeManagerHostname']} ({node['NodeName']}, id {node['NodeID'][:8]})"
         try:
             answers.append((name, ray.get(answer)))
         except ray.exceptions.RayTaskError as error:

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from dgbench.harness.core.errors import InputError
 
+LONGEST_TEMP_FOLDER = 24  # Ray adds some 75 characters, and a socket's name has room for 103
 # Ray keeps the first token that a process reads, so each process has one.
 _TOKEN = secrets.token_hex(32)
 _NO_NOISE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
@@ -55,11 +56,9 @@ def quiet_home(folder: Path) -> dict[str, str]:
 @contextmanager
 def local_ray() -> Iterator[None]:
     with ExitStack() as stack:
-        folder = Path(
-            stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="dg", ignore_cleanup_errors=True)
-            )
-        )
+        parent = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
+        scratch = tempfile.TemporaryDirectory(prefix="dg", dir=parent, ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch))
         stack.enter_context(environment(quiet_variables()))
         import ray
         from ray._private import ray_constants

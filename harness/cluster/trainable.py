@@ -1,12 +1,12 @@
 """The worker's side of Ray Tune: a reused actor that runs one job after another."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
 from ray import tune
 
-from dgbench.harness.cluster.match_actor import ActorBank
+from dgbench.harness.cluster.match_actor import ActorBank, check_reservation
 from dgbench.harness.core.jobs import Job, Outcome
 from dgbench.harness.results.store import Store
 from dgbench.harness.study.plugins import Plugin
@@ -20,12 +20,18 @@ OUTCOMES = TypeAdapter(Outcome)
 class Worker(tune.Trainable):
     """Each `step` trains up to the job's next rung, or to its end."""
 
-    def setup(
-        self, config: dict[str, Any], out: str = "", plugins: tuple[Plugin, ...] = ()
-    ) -> None:
-        for plugin in plugins:
+    out: str
+    plugins: tuple[Plugin, ...]
+
+    @classmethod
+    def for_run(cls, out: str, plugins: Iterable[Plugin]) -> type["Worker"]:
+        """Ray sends a class once per worker, and a config once per trial."""
+        return type(cls.__name__, (cls,), {"out": out, "plugins": tuple(plugins)})
+
+    def setup(self, config: dict[str, Any]) -> None:
+        for plugin in self.plugins:
             plugin.load()
-        self.store = Store(out)
+        self.store = Store(self.out)
         self.banks: dict[tuple[int, float, float, int], ActorBank] = {}
         self.outcomes: Generator[Outcome, None, None] | None = None
         self.reset_config(config)
@@ -43,6 +49,8 @@ class Worker(tune.Trainable):
         assert self.outcomes is not None
         outcome = next(self.outcomes)
         self.bank.clear()
+        if outcome.failure:
+            check_reservation()  # raising ends this worker, so the retry reserves anew
         return {"outcome": OUTCOMES.dump_json(outcome).decode()}
 
     def cleanup(self) -> None:

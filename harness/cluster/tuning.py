@@ -120,7 +120,7 @@ def run_on_tune(
     }
     with tempfile.TemporaryDirectory() as scratch, environment(settings), _silenced():
         tune.Tuner(
-            tune.with_parameters(Worker, out=agenda.store.location, plugins=tuple(plugins)),
+            Worker.for_run(agenda.store.location, plugins),
             tune_config=tune.TuneConfig(
                 search_alg=AgendaSearcher(dispatch),
                 scheduler=AgendaScheduler(dispatch),

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.results.store import Store
+from dgbench.harness.results.store import Store, StoreError
 
 
 @contextmanager
@@ -17,6 +17,10 @@ def sole_driver(store: Store) -> Iterator[None]:
     An object store has no locks. There a second driver repeats work, but spoils nothing.
     """
     if not store.is_local:
+        try:
+            store.write(".lock", b"")
+        except StoreError as error:
+            raise InputError(f"{error}\nCheck the bucket's name and your credentials.") from error
         yield
         return
     lock = _lock(store)

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import site
 import socket
 import subprocess
@@ -22,7 +23,7 @@ from dgbench.harness import report
 from dgbench.harness.cluster.session import quiet_home, quiet_variables
 from dgbench.harness.results.store import Store
 
-PATIENCE = 600  # seconds; only a hang takes this long
+PATIENCE = 300  # seconds; only a hang takes this long
 BIN = Path(sys.executable).parent
 PROBES = Path(__file__).with_name("probes.py")
 UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
@@ -77,6 +78,8 @@ class Program:
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
+                # A shell's background job passes on an ignored Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         self._seen = {psutil.Process(self.process.pid)}
 
@@ -117,8 +120,13 @@ class Program:
         assert self.process.wait() == status, self.stdout + self.stderr
         return self
 
+    def loses(self, *titles):
+        wait_until(lambda: not any(map(self.titled, titles)), f"{titles} to end", seconds=60)
+
     def leaves_no_process(self):
-        wait_until(lambda: not self.family(), "its descendants to end", seconds=60)
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self.family(), "its descendants to end", seconds=90)
+        assert [" ".join(process.cmdline())[:200] for process in self.family()] == []
 
     def kill(self):
         for process in self.family():
@@ -206,7 +214,7 @@ class Cluster:
         self.driver_only.mkdir()
         self.shared = quiet_variables() | quiet_home(folder) | {"RAY_TMPDIR": str(folder)}
         # A lost node is noticed after a second, and a slow one is given a minute.
-        health = {"period_ms": "200", "initial_delay_ms": "0", "timeout_ms": "60000"}
+        health = {"period_ms": "200", "timeout_ms": "60000"}
         self._variables = variables | self.shared
         self._variables |= {f"RAY_health_check_{key}": value for key, value in health.items()}
         head = [
@@ -302,7 +310,6 @@ def variables(tmp_path_factory, private_cache, aws_variables):
     return inherited | {
         **aws_variables,
         "TEST_GATES": str(tmp_path_factory.mktemp("gates")),
-        "MPLCONFIGDIR": str(tmp_path_factory.mktemp("matplotlib")),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONUNBUFFERED": "1",
     }

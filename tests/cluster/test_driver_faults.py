@@ -21,7 +21,7 @@ def test_sigkill_and_ctrl_c_lose_nothing_and_leave_no_process(lab, assert_undist
     assert "running" in set(status(lab.out).preparations["state"])
     assert killed.titled("ray::MatchActor")
     killed.process.kill()
-    killed.ends(-signal.SIGKILL).leaves_no_process()
+    killed.ends(-signal.SIGKILL).loses("ray::Worker", "ray::MatchActor")
 
     lab.gates.open(in_phase1)
     interrupted = lab.run()
@@ -44,6 +44,7 @@ def test_sigkill_and_ctrl_c_lose_nothing_and_leave_no_process(lab, assert_undist
     assert phase1.resumed_at == [phase1.planned_steps * 3 // 8]
     stopped_at_gate = [r for r in records if r.spec.method.settings.get("penalty") == 2]
     assert [r.resumed_at for r in stopped_at_gate if r.spec.seed == 0] == [[2]]
+    killed.leaves_no_process()  # Ray's agents try for a minute to report the death
 
 
 def test_files_cut_short_are_named_and_made_again(lab, undisturbed, assert_undisturbed):

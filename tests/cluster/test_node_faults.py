@@ -36,22 +36,21 @@ def test_phase_1_outlives_its_worker_its_match_actor_and_its_node(lab, cluster, 
     assert all("trials and preparations" in line for line in driver.stderr.splitlines())
 
 
-def test_a_trial_gives_way_when_the_node_of_its_bank_is_lost(lab, cluster, assert_undisturbed):
-    """Phase 1 trains on one node and has its bank on another. What is left has room for both only
-    the other way round, so Ray alone would wait for ever to replace the bank."""
+def test_trials_give_way_when_the_node_of_their_banks_is_lost(lab, cluster, assert_undisturbed):
+    """What is left has room for one trial and its bank, and two trials hold a half each."""
     for name in ("left", "right"):
         cluster.remove(name)
-    cluster.add("cpu", cpus=2, gpus=0)
-    cluster.add("gpu", cpus=0, gpus=1)
+    cluster.add("one", cpus=1, gpus=1)
+    cluster.add("two", cpus=1, gpus=1)
+    cluster.add("banks", cpus=3, gpus=0)
     cluster.ready()
-    gate = "phase1-seed0-epoch2"
-    lab.gates.close(gate)
-    resources = {"cpus": 2, "gpus": 0, "bank": {"gpus": 1}}
-    driver = cluster.run(lab, study={"resources": resources})
-    lab.gates.reached(gate, driver)
-    cluster.remove("gpu")
-    lab.gates.open(gate)
-    cluster.add("left")
+    gates = [f"phase1-seed{seed}-epoch2" for seed in range(3)]
+    lab.gates.close(*gates)
+    driver = cluster.run(lab, study={"resources": {"bank": {"cpus": 1}}})
+    driver.until(lambda: sum(map(bool, map(lab.gates.arrivals, gates))) == 2, "two wait")
+    assert len(cluster.nodes["banks"].titled("ray::MatchActor")) == 2
+    cluster.remove("banks")
+    lab.gates.open(*gates)
     driver.ends()
     assert_undisturbed(lab.out)
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 from pyarrow import fs
 
-from dgbench.harness import report
+from dgbench.harness import export, report, status
 
 pytestmark = pytest.mark.ray
 
@@ -41,16 +41,15 @@ def test_two_drivers_share_a_prefix_that_every_command_reads(
     assert_undisturbed(out)
 
     before = lab.records(out=out)
-    assert cluster.run(lab, out=out).ends().stdout == first.stdout == second.stdout
+    assert lab.run("--in-process", out=out).ends().stdout == first.stdout == second.stdout
     assert lab.records(out=out) == before
     assert first.stdout.endswith(f"Report: {out}/report.html\n")
 
-    trials = json.loads(lab.dgbench("status", out, "--json").ends().stdout)["trials"]
-    assert [trial["state"] for trial in trials] == ["done"] * 18
+    assert list(status(out).trials["state"]) == ["done"] * 18
     rows = json.loads(lab.dgbench("report", out, "--format", "json").ends().stdout)
     accuracies = report(undisturbed).query("metric == 'accuracy'")["mean"].tolist()
     assert [row["mean"] for row in rows if row["metric"] == "accuracy"] == accuracies
-    lab.dgbench("export", out, "--method", "erm", "-o", "model").ends()
+    export(out, method="erm", out=lab.folder / "model")
     (weights,) = (lab.folder / "model").glob("*.safetensors")
     erm = next(r for r in before if (r.spec.method.name, r.spec.seed) == ("erm", 0))
     assert weights.read_bytes() == (undisturbed / f"trials/{erm.spec.id}.safetensors").read_bytes()
