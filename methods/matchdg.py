@@ -1,8 +1,8 @@
 """MatchDG: learn the matches (phase 1), then train a fresh network on them (phase 2)."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -39,6 +39,13 @@ class Phase1(Method):
         keep: Literal["last", "best"] = "last"
         # A backbone gives the nearest neighbours under its frozen features.
         start: Literal["random", "perfect"] | Backbone = Field("random", union_mode="left_to_right")
+
+        @field_validator("start", mode="before")
+        @classmethod
+        def _no_bare_backbone(cls, value: Any) -> Any:
+            if isinstance(value, str) and value not in ("random", "perfect"):
+                raise ValueError("give random, perfect, or {name: resnet50, pretrained: true}")
+            return value
 
     settings: Settings
     batches = "matches"
@@ -78,6 +85,11 @@ class Phase1(Method):
         return view_overlap(task.bank, task.validation.labels, originals, views)
 
     def result(self) -> Arrays:
+        if 0 < self.task.steps <= self.settings.rematch_every * self.task.steps_per_epoch:
+            self.notes.append(
+                "Phase 1 ended before its first re-match, so it trained on its first matches only. "
+                "Train it longer, or lower phase1.rematch_every."
+            )
         return self.rematch().arrays()
 
     def rematch(self) -> MatchTable:
@@ -97,6 +109,14 @@ class Phase1Plan(Phase1.Settings):
     lr: float = setting(0.01, gt=0)
     weight_decay: float = setting(5e-4, ge=0)
     eval_every: int | None = setting(None, ge=1)  # None: 5 epochs, or a tenth of the steps
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if self.steps is not None and self.epochs != type(self).model_fields["epochs"].default:
+            raise ValueError("give the budget in `epochs` or in `steps`, not both")
+        if not self.epochs and self.start != "random":
+            raise ValueError("with 0 epochs `start` has no effect; name a frozen one as `backbone`")
+        return self
 
 
 @register_method("matchdg")

@@ -7,7 +7,8 @@ methods:
   - {name: randmatch, label: RandMatch}
   - name: matchdg
     label: MatchDG
-    phase1: {steps: 2000, batch_size: 16, optimizer: adamw, lr: 2.0e-5}
+    # A fraction of an epoch, so the matches are found once, at its end.
+    phase1: {steps: 2000, rematch_every: 0, batch_size: 16, optimizer: adamw, lr: 2.0e-5}
 train:
   steps: 30000
   eval_every: 1000

@@ -9,7 +9,7 @@ methods:
   - {name: erm, label: ERM}
   - name: matchdg
     label: MatchDG
-    phase1: &phase1 {steps: 50, batch_size: 32, optimizer: adamw, lr: 5e-4}
+    phase1: &phase1 {epochs: 2, rematch_every: 1, batch_size: 32, optimizer: adamw, lr: 5e-4}
   - {name: matchdg_hybrid, label: MatchDG Hybrid, phase1: *phase1}
 train: {steps: 100, eval_every: 50, batch_size: 16, optimizer: adamw, lr: 5e-4}
 seeds: 1

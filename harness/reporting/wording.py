@@ -94,6 +94,8 @@ def accuracy_notes(board: Board, rule: Rule) -> Iterator[str]:
         yield f"Trained on {sources}." if board.targets else "The given test split of each domain."
     if ("weighted_accuracy", AVERAGE) in board.columns:
         yield "Average weights the domains alike; Weighted weights groups by their training shares."
+    if ("worst_group_accuracy", AVERAGE) in board.columns and len(board.targets) > 1:
+        yield "Worst group is the mean over the targets of each one's worst class."
     budgets = defaultdict(list)
     for row in board.rows:
         budgets[" or ".join(map(str, sorted(row.budget)))].append(row.label)

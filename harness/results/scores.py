@@ -55,7 +55,7 @@ def judge(column: Mapping[str, Score], baseline: str | None, lower_is_better: bo
     if len(means) < 2:
         return
     leader = (min if lower_is_better else max)(means, key=means.__getitem__)
-    column[leader].best = True
-    for label, difference in against(leader).items():
-        untested = difference.p is None
-        column[label].best = difference.mean == 0 if untested else not difference.significant
+    one_seed = len(column[leader].values) + len(column[leader].gaps) == 1
+    told_apart = {label for label, gap in against(leader).items() if gap.significant}
+    for label, mean in means.items():  # a row with too few seeds to test is not told apart
+        column[label].best = mean == means[leader] if one_seed else label not in told_apart

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
 from dgbench.harness.core.jobs import Job, Outcome
@@ -60,7 +60,7 @@ class Agenda:
                 if draw is not None:
                     self._add(self.courses[plan], draw)
         for course in self.courses.values():
-            self._release_reruns(course)
+            self._conclude(course)
         searching = (c for c in self.courses.values() if c.plan.cell.role != "rerun")
         self._informed = deque(course for course in searching if course.undrawn)
 
@@ -132,7 +132,7 @@ class Agenda:
             self._add_new(course, plan.draw(values))
             if course.undrawn:
                 self._informed.append(course)
-            self._release_reruns(course)
+            self._conclude(course)
             return True
         return False
 
@@ -151,8 +151,12 @@ class Agenda:
         course.draws.append(draw)
         self._want(course, draw, draw.trial)
 
-    def _want(self, course: Course, draw: Draw, spec: TrialSpec) -> None:
-        self.ledger.want(spec, course.plan.job, course.plan.study.config.retries)
+    def _want(self, course: Course, draw: Draw, spec: TrialSpec, whole: bool = False) -> None:
+        def make_job(spec: TrialSpec) -> Job:
+            job = course.plan.job(spec)
+            return replace(job, rungs=()) if whole else job
+
+        self.ledger.want(spec, make_job, course.plan.study.config.retries)
         if spec.id in self.ledger.settled:
             self._follow_up(course, draw, spec.id)
         else:
@@ -165,7 +169,7 @@ class Agenda:
             course.open.discard(trial)
             self._follow_up(course, draw, trial)
         for course, _ in watchers:
-            self._release_reruns(course)
+            self._conclude(course)
 
     def _follow_up(self, course: Course, draw: Draw, trial: str) -> None:
         outcome = self.ledger.settled[trial]
@@ -177,9 +181,21 @@ class Agenda:
             for extra in draw.extras:
                 self._want(course, draw, extra)
 
+    def _conclude(self, course: Course) -> None:
+        if course.open or course.undrawn:
+            return
+        ends = [(end, d) for d in course.draws if (end := self.ledger.settled.get(d.trial.id))]
+        stopped = [(end.score or 0.0, draw) for end, draw in ends if end.state == "stopped"]
+        if stopped and not any(end.state == "done" for end, _ in ends):
+            # What they were stopped for has since diverged, failed or left the search.
+            _, best = max(stopped, key=lambda pair: pair[0])
+            self._want(course, best, best.trial, whole=True)
+        else:
+            self._release_reruns(course)
+
     def _release_reruns(self, course: Course) -> None:
         reruns = [self.courses[plan] for plan in course.plan.reruns]
-        if course.open or course.undrawn or not any(rerun.awaits_winner for rerun in reruns):
+        if not any(rerun.awaits_winner for rerun in reruns):
             return
         candidates = [draw.candidate for draw in course.draws]
         for rule in course.plan.study.config.selection:

@@ -1,6 +1,7 @@
 """A study's YAML as plain data that remembers where each value came from."""
 
 import copy
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import resources
@@ -18,9 +19,9 @@ Location: TypeAlias = tuple[str | int, ...]
 
 MAX_VALUES = 200_000
 MAX_DEPTH = 50
-# What is written under these keys is a name, so 007 and 1.10 must not be read as numbers.
 TAG = "tag:yaml.org,2002:"
-NAME_KEYS = {"label", "sources", "targets", "dataset"}
+# What is written under these keys is a name, so 007 and 1.10 must not be read as numbers.
+NAME_KEY = re.compile(r"label|label_map|sources|targets|dataset|missing|columns|\w+_columns?")
 RIVAL_BUDGET = {"epochs": "steps", "steps": "epochs"}
 
 
@@ -45,7 +46,7 @@ class Document:
         path = key.strip().split(".")
         if not equals or not all(path):
             raise InputError(f"{origin}: write KEY=VALUE, such as train.epochs=2.")
-        value, _ = _parse(text, origin, is_name=path[-1] in NAME_KEYS)
+        value, _ = _parse(text, origin, is_name=bool(NAME_KEY.fullmatch(path[-1])))
         self.overridden.add(path[0])
         self._assign(self.data, (), path, value, origin)
 
@@ -127,7 +128,7 @@ def _parse(
                 seen.add(key.value)
                 places[*at, key.value] = place
                 walk(key, at, is_name=key.tag != f"{TAG}merge")
-                walk(item, (*at, key.value), key.value in NAME_KEYS)
+                walk(item, (*at, key.value), is_name or bool(NAME_KEY.fullmatch(key.value)))
 
     try:
         root = yaml.compose(text)

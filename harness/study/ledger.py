@@ -48,6 +48,8 @@ class Ledger:
         if outcome := self._stored_outcome(job):
             self.settled[spec.id] = outcome
             self.reused.add(spec.id)
+            if spec.preparation is not None and spec.preparation.id in self._stored:
+                self.want(spec.preparation, make_job, retries)  # in case it is damaged
             return
         if spec.preparation is not None:
             self.want(spec.preparation, make_job, retries)

@@ -111,10 +111,11 @@ def make_plan(study: Study, scenarios: list[Scenario], hardware: Hardware) -> Pl
     cells: list[CellPlan] = []
     for scenario in scenarios:
         for recipe in study.recipes:
+            has_own = "stable_features" in recipe.method.model_fields_set
             maker = SpecMaker(
                 scenario,
                 recipe.method.name,
-                recipe.method.stable_features or config.stable_features,
+                (recipe.method if has_own else config).stable_features,
                 list(config.diagnostics),
                 bfloat16=bool(gpus) and hardware.bfloat16,
                 folder=study.document.folder,
@@ -182,9 +183,13 @@ def _cells_of_row(row: CellPlan) -> list[CellPlan]:
         return plan
 
     if config.winners is not None:
-        first = recipe.probes()[0]
-        own = (winner for winner in config.winners if _is_winner_of(winner, row.cell))
-        return [cell_for(winner.seed, [first | winner.values]) for winner in own]
+        own = [winner for winner in config.winners if _is_winner_of(winner, row.cell)]
+        if misfit := next((w for w in own if w.values.keys() != recipe.spaces.keys()), None):
+            raise InputError(
+                f"Its winner has values for {sorted(misfit.values)}, and it searches "
+                f"{sorted(recipe.spaces)}. Make them agree, under `winners`."
+            )
+        return [cell_for(winner.seed, [winner.values]) for winner in own]
     if config.search.mode == "per_seed" or not recipe.spaces:
         return [cell_for(seed, recipe.planned_values(seed)) for seed in config.seeds]
     search = cell_for(config.search.seed, recipe.planned_values(config.search.seed), role="search")
@@ -199,6 +204,8 @@ def _is_winner_of(winner: Winner, cell: Cell) -> bool:
 
 
 def _check_winners(winners: list[Winner], cells: list[CellPlan], problems: Problems) -> None:
+    if winners and "seeds" in problems.document.overridden:
+        problems.add(("seeds",), "Each winner names its own seed. Edit `winners` instead.")
     for position, winner in enumerate(winners):
         if not any(_is_winner_of(winner, plan.cell) for plan in cells):
             message = "No cell has this winner's dataset, backbone, label and targets. Remove it."

@@ -71,6 +71,8 @@ def _describe(detail: ErrorDetails, path: Location, valid_keys: list[str]) -> st
     reason = detail["msg"].removeprefix("Input ")
     message = f"'{key}' is {str(given)[:60]}, but {reason[0].lower()}{reason[1:]}."
     if isinstance(given, dict) and len(given) == 1 and kind.endswith(("int_type", "float_type")):
+        if next(iter(given)) in SPACE_KINDS:
+            return f"'{key}' cannot be searched. Give one value, or an entry for each value."
         return f"{message} For a search space: {suggest(next(iter(given)), SPACE_KINDS)}"
     return message
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dgbench.harness.core.dataset import Dataset
+from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.study.document import Config, Document, read_document
 from dgbench.harness.study.plugins import Plugin
@@ -22,6 +23,24 @@ class Study:
     plugins: list[Plugin]
     datasets: list[Dataset]  # one for each entry of the config
     recipes: list[Recipe]  # one for each backbone and method
+
+    def warnings(self) -> list[str]:
+        """About settings that are valid, but seldom meant."""
+        config, found = self.config, []
+        drawn = (r.method.title for r in self.recipes if r.algorithm == config.search.algorithm)
+        if config.search.samples == 1 and not config.winners and (rows := dict.fromkeys(drawn)):
+            found.append(
+                f"{', '.join(rows)}: search.samples is 1, so each seed trains one random draw of "
+                "the spaces, with no choice among settings. Raise it."
+            )
+        for paper in config.published if not self.document.overridden else []:
+            cited = [(paper.dataset, config.datasets), (paper.backbone, config.backbones)]
+            for title, entries in cited:
+                if title and title not in (titles := [entry.title for entry in entries]):
+                    found.append(
+                        f"`published` names the unknown '{title}'. {suggest(title, titles)}"
+                    )
+        return found
 
     def portable_config(self) -> dict[str, Any]:
         """The config with absolute paths, so that it runs from any folder."""

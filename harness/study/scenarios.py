@@ -7,6 +7,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.records import Component
+from dgbench.harness.core.settings import Augmentation
 from dgbench.harness.data.check import DataReport, inspect_data
 from dgbench.harness.data.loading import fingerprint, load_examples
 from dgbench.harness.data.splits import make_split
@@ -50,6 +51,8 @@ def examine(entry: Entry, dataset: Dataset, seed: int = 0) -> tuple[DataReport, 
             )
             has_objects = has_true_matches(split.tags[split.train])
             kind = examples.inputs.kind
+            if kind != "images" and dataset.augment != Augmentation():
+                raise InputError(f"`augment` is for images, and these are {kind}. Remove it.")
             scenarios.append(
                 Scenario(
                     entry.title, settled, component, content, kind, has_objects, sources, targets
@@ -63,7 +66,7 @@ def examine(entry: Entry, dataset: Dataset, seed: int = 0) -> tuple[DataReport, 
 
 def load_scenarios(study: Study) -> tuple[list[Scenario], list[str]]:
     """Download and check every dataset. Gives the scenarios and the warnings."""
-    scenarios, warnings, errors = [], [], []
+    scenarios, warnings, errors = [], study.warnings(), []
     for position, (entry, dataset) in enumerate(
         zip(study.config.datasets, study.datasets, strict=True)
     ):

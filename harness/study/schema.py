@@ -16,6 +16,13 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
+def _on_or_off(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
+Switch = Annotated[Scoring | None, BeforeValidator(_on_or_off)]
+
+
 class Entry(Settings):
     """A registry name and a title. The other keys are validated by what the name refers to."""
 
@@ -42,7 +49,7 @@ class Entry(Settings):
 
 class MethodEntry(Entry):
     train: dict[str, Any] = Field(default_factory=dict)
-    stable_features: Scoring | None = None
+    stable_features: Switch = Scoring()  # where it is not given, the study's
 
 
 class Search(Settings):
@@ -102,13 +109,13 @@ class StudyConfig(Settings):
         ["source-val"], min_length=1
     )
     seeds: list[Seed] = Field([0], min_length=1)
-    stable_features: Scoring | None = Scoring()
+    stable_features: Switch = Scoring()
     diagnostics: list[Diagnostic] = Field(default_factory=list)
     resources: Resources = Resources()
     retries: int = setting(2, ge=0)
     checkpoint_seconds: float = setting(60, ge=0)
     published: list[Published] = Field(default_factory=list)
-    winners: list[Winner] | None = None
+    winners: list[Winner] | None = Field(None, min_length=1)
 
     @field_validator("seeds", mode="before")
     @classmethod
@@ -131,13 +138,13 @@ class StudyConfig(Settings):
     def _all_or_no_diagnostics(cls, value: Any) -> Any:
         return list(get_args(Diagnostic)) * value if isinstance(value, bool) else _as_list(value)
 
-    @field_validator("stable_features", mode="before")
-    @classmethod
-    def _on_or_off(cls, value: Any) -> Any:
-        return ({} if value else None) if isinstance(value, bool) else value
-
     @model_validator(mode="after")
     def _reruns_are_fresh(self) -> Self:
         if self.search.mode == "once" and self.search.seed in self.seeds:
             raise ValueError("search.seed is among `seeds`; the winner needs fresh ones")
+        if self.search.mode == "once" and "oracle" in self.selection:
+            raise ValueError(
+                "with search.mode once, the oracle would report on examples that it chose by. "
+                "Use mode per_seed, or take oracle out of `selection`"
+            )
         return self

@@ -28,10 +28,12 @@ class Space:
                 raise InputError(f"The options of `{kind}` cannot be spaces themselves.")
             return
         types = (int,) if kind == "randint" else (int, float)
-        numbers = all(type(item) in types and math.isfinite(item) for item in items)
+        numbers = all(type(item) in types and abs(item) < 1e300 for item in items)
         if len(items) != 2 or not numbers or not items[0] < items[1]:
             noun = "whole numbers" if kind == "randint" else "numbers"
             raise InputError(f"`{kind}` takes two {noun}, the lower first; it got {items}.")
+        if kind == "randint" and max(map(abs, items)) > 2**62:
+            raise InputError(f"`randint` takes ends within ±2^62; it got {items}.")
         if kind == "loguniform" and items[0] <= 0:
             raise InputError(f"`loguniform` needs a low end above 0; it got {items[0]}.")
 

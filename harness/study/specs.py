@@ -32,6 +32,8 @@ class SpecMaker:
 
     def make(self, point: Point, seed: int, left_out: str | None = None) -> TrialSpec:
         """Raises `InputError` if the scenario cannot give the method what it needs."""
+        if not (point.train.steps or point.train.epochs):
+            raise InputError("With train.epochs at 0, nothing would be trained. Raise it.")
         # Nothing reports an extra trial's stable features, and no objects means none to measure.
         scoring = self.scoring if self.scenario.has_objects and left_out is None else None
         return self._stage("trial", self.method, point, seed, left_out, scoring)

@@ -74,7 +74,10 @@ class SourceTask:
             interval = self.training.eval_every or math.ceil(self.steps / 10)
         else:
             interval = (self.training.eval_every or 1) * self.steps_per_epoch
-        return {*range(interval, self.steps, interval), self.steps}
+        # Before averaging starts there is no average, and no other weights may be chosen.
+        start = self.training.averaging_start if self.training.weight_averaging else 0
+        steps = range(interval, self.steps, interval)
+        return {*(step for step in steps if step / self.steps > start), self.steps}
 
     def optimizer(
         self, parameters: Iterable[nn.Parameter], **overrides: Any

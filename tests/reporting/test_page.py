@@ -103,4 +103,4 @@ def test_decision_regions_are_drawn_the_right_way_up(study):
     study.cell("ERM", 0, [Candidate(trial="only")])
     page = render(study.folder, format="html")
     assert '<path class="region c1" d="M0 0h1v1h-1z"/>' in page  # the top left quarter
-    assert '<circle class="c1 filled" cx="42.5" cy="42.5"' in page  # and the middle of it
+    assert '<circle class="c1 filled" cx="50.0" cy="50.0"' in page  # its middle, of 200 px

@@ -26,3 +26,12 @@ def test_the_winners_config_gives_the_searchs_table_with_no_search(mode, tmp_pat
     assert set(searched.table["dataset"]) == {"slab"}
     assert set(searched.table["trials"]) == {6 if mode == "per_seed" else 9}
     assert set(again.table["trials"]) == {3}
+
+
+def test_winners_are_only_those_that_the_config_can_train_fairly(slab, tmp_path):
+    study = slab(train={"steps": 2, "lr": {"grid": [0.01, 0.1]}})
+    run(study | {"selection": ["oracle"]}, out=tmp_path, in_process=True)
+    assert not (tmp_path / "winners").exists()
+    run(study | {"methods": ["coral"]}, out=tmp_path, in_process=True)
+    again = run(tmp_path / "winners/study.yaml", out=tmp_path / "again", in_process=True)
+    assert set(again.table["label"]) == {"coral"}

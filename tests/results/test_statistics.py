@@ -109,3 +109,12 @@ def test_the_budget_curve_of_a_large_search_stays_finite():
     draws = [(float(i), float(i)) for i in range(1, 5001)]
     expected = [k * 5001 / (k + 1) for k in (1, 2500, 5000)]  # the mean maximum of k of 1..n
     assert expected_by_budget(draws, [1, 2500, 5000]) == pytest.approx(expected)
+
+
+def test_a_row_with_too_few_seeds_to_test_is_not_told_from_the_best():
+    column = {
+        "lucky": Score({0: 70.1}, {1: "failed", 2: "failed"}),
+        "steady": Score({0: 70.0, 1: 69.9, 2: 70.1}),
+    }
+    judge(column, baseline=None)
+    assert column["lucky"].best and column["steady"].best

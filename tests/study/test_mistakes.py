@@ -80,6 +80,20 @@ def refusal(tmp_path):
         ("train:", "selection: [leave-one-out]\ntrain:", "has 1 once leave-one-out holds one out"),
         ("train:", "resources: {cpus: 9999}\ntrain:", "9999 CPUs and 0 GPUs, and no node can meet"),
         ("train:", "plugins: [absent.py]\ntrain:", "s.yaml:8: The plugin"),
+        ("epochs: 1", "epochs: 0", "nothing would be trained"),
+        ("epochs: 1", f"epochs: {{randint: [1, {10**30}]}}", "takes ends within"),
+        ("slab", "slab\n    augment: {flip: true}", "`augment` is for images"),
+        ("slab", "slab\n    examples: {grid: [8, 9]}", "'examples' cannot be searched"),
+        ("penalty: 0.5", "phase1: {start: perfct}", "give random, perfect, or"),
+        ("penalty: 0.5", "phase1: {epochs: 0, start: perfect}", "`start` has no effect"),
+        ("penalty: 0.5", "phase1: {epochs: 3, steps: 5}", "not both"),
+        ("train:", "search: {mode: once}\nselection: oracle\ntrain:", "examples that it chose by"),
+        (
+            "train:",
+            "winners: [{dataset: slab, backbone: mlp, label: erm, targets: [target], seed: 0,\n"
+            "  values: {trian.lr: 1}}]\ntrain:",
+            "Its winner has values for ['trian.lr']",
+        ),
         ("train:", f"{BOMB}train:", "passes the limit of 200,000 values"),
         ("train:", "loop: &loop [*loop]\ntrain:", "or 50 levels"),
         (

@@ -122,6 +122,17 @@ def test_yaml_as_people_save_it(tmp_path, encoding):
     assert found == {"lr": 0.001, "label": "1.10", "targets": ["007", "NA", "é", "no"]}
 
 
+def test_classes_and_columns_keep_their_spelling(tmp_path):
+    (tmp_path / "s.yaml").write_text("label_map: {0: 007, 1: 1.10, 2: true}\nlabel_column: 01")
+    found = read_document(tmp_path / "s.yaml").data
+    assert found == {"label_map": {"0": "007", "1": "1.10", "2": "true"}, "label_column": "01"}
+
+
+def test_a_method_can_turn_stable_features_off(slab):
+    off, on = specs(slab(methods=[{"name": "erm", "stable_features": False}, "coral"]))
+    assert off.stable_features is None and on.stable_features
+
+
 def test_overrides_reach_into_lists_and_swap_the_budget(slab):
     document = read_document(slab(methods=["erm", {"name": "irm", "label": "IRM"}]))
     for assignment in ("methods.IRM.penalty=3", "methods.*.train.lr=1", "train.steps=5"):

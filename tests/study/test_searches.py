@@ -163,3 +163,42 @@ def test_shuffling_the_targets_labels_changes_only_the_targets_metrics(train, re
     rows.loc[in_target, "label"] = rng.permutation(rows.loc[in_target, "label"].to_numpy())
     after, target_after = everything_but_the_target("shuffled")
     assert before == after and target_before != target_after
+
+
+@pytest.mark.parametrize(("before", "after"), [("target", "[target, source_2]"), ("each", "none")])
+def test_a_target_held_out_another_way_replaces_its_column(train, slab, before, after):
+    train(slab(methods=["erm", "rsc"]), overrides=[f"datasets.0.targets={before}"])
+    changed, fresh = (
+        report(train(slab(), out, overrides=[f"datasets.0.targets={after}"]).location)
+        for out in ("out", "fresh")
+    )
+    columns = ["label", "metric", "domain", "mean"]
+    pd.testing.assert_frame_equal(changed[columns], fresh[columns])
+
+
+def test_a_cell_whose_leader_is_gone_finishes_its_best_stopped_trial(train, slab):
+    study = slab(train={"epochs": 9, "batch_size": 128}, search={"scheduler": "asha"})
+    store = train(study, overrides=["train.lr={grid: [0.1, 1e-4, 1e-7]}"])
+    assert list(status(store.location).trials["state"]) == ["done", "stopped", "stopped"]
+    train(study, overrides=["train.lr={grid: [1e-4, 1e-7]}"])
+    assert sorted(status(store.location).trials["state"]) == ["done", "stopped"]
+
+
+def test_a_damaged_preparation_is_made_again_though_its_trials_are_done(train, slab):
+    study = slab(methods=[{"name": "matchdg", "phase1": {"epochs": 1}}])
+    store = train(study)
+    (name,) = store.ids("preparation")
+    store.write(f"preparations/{name}.json", b"{")
+    record = train(study).record(name, "preparation")
+    assert record.state == "done" and "before its first re-match" in record.notes[0]
+
+
+def test_a_space_with_one_sample_gets_a_warning(train, slab, caplog):
+    train(slab(train=SEARCHED))
+    assert "erm: search.samples is 1" in caplog.text
+
+
+def test_only_averaged_weights_can_be_chosen(train, slab, records):
+    averaged = {"epochs": 4, "batch_size": 500, "weight_averaging": True, "averaging_start": 0.5}
+    (record,) = records(train(slab(train=averaged)))
+    assert record.history.epoch == [3, 4]
