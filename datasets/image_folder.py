@@ -13,7 +13,7 @@ from dgbench.harness.core import (
     register_dataset,
     setting,
 )
-from dgbench.harness.core.folders import find_images, printable, subfolders
+from dgbench.harness.core.folders import broken_links, find_images, printable, subfolders
 
 LAYOUT = "root/domain/class/image"
 SPLIT_FOLDERS = {"train", "val", "valid", "validation", "crossval", "test", "full"}
@@ -34,7 +34,8 @@ class ImageFolder(Dataset):
 
     def load(self, seed: int) -> Examples:
         names, paths, strays, nested = [], [], [], []
-        for domain, folder in sorted(self.domain_folders().items()):
+        folders = self.domain_folders()
+        for domain, folder in sorted(folders.items()):
             depth = len(folder.parts)
             for path in find_images(folder):
                 if len(path.parts) == depth + 1:
@@ -48,7 +49,7 @@ class ImageFolder(Dataset):
             found = f" {strays[0]} is one folder too high." if strays else ""
             raise InputError(f"{self.root} has no images laid out as {LAYOUT}.{found}")
         _refuse_split_folders(nested, {label for _, label in names})
-        warnings = []
+        warnings = _absent_domains(folders, {domain for domain, _ in names})
         if strays:
             title = f"Images ignored because they are in no class folder ({len(strays)}):"
             warnings.append("\n  ".join([title, *map(printable, strays)]))
@@ -64,6 +65,17 @@ class ImageFolder(Dataset):
 def _name(folder_name: str) -> str:
     """As it is typed in a study: macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", printable(folder_name))
+
+
+def _absent_domains(folders: dict[str, Path], found: set[str]) -> list[str]:
+    """An unmounted disk would otherwise take a domain out of the study unseen."""
+    empty = [folder for domain, folder in folders.items() if domain not in found]
+    roots = {folder.parent for folder in folders.values()}
+    links = [link for root in sorted(roots) for link in broken_links(root)]
+    return [
+        *(f"{printable(folder)} has no images, so it is not a domain." for folder in empty),
+        *(f"{printable(link)} is a link to nothing, so it is not a domain." for link in links),
+    ]
 
 
 def _refuse_split_folders(nested: list[Path], labels: set[str]) -> None:

@@ -21,6 +21,7 @@ from dgbench.harness.core import (
 from dgbench.harness.core.columns import Cells, Problems
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import suggest
+from dgbench.harness.core.folders import image_order
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.tables import Table, TableFormat, column_key, read_table, some
 
@@ -40,11 +41,15 @@ class LabelledTable(TableFormat, Dataset):
     split_group_column: str | None = None
     label_map: dict[str, str] | None = None  # every label in the file -> its class
 
+    def spoken_for(self) -> list[str]:
+        """Columns that play no part by their name alone, as the study gives them another use."""
+        return []
+
     def roles(self) -> dict[str, str]:
         """The key of the column that would play each part."""
         parts = ("label", "domain", *self.optional)
         named = {part: getattr(self, f"{part}_column") for part in parts}
-        taken = {column_key(name) for name in named.values() if name}
+        taken = {column_key(name) for name in [*named.values(), *self.spoken_for()] if name}
         return {
             part: column_key(name or part)
             for part, name in named.items()
@@ -91,6 +96,11 @@ class LabelledTable(TableFormat, Dataset):
             if key in table:
                 with problems.gather():
                     described[part] = readers.get(part, columns.ids)(table, key)
+        if problems and "label" in described and (unlabelled := described["label"].isna()).any():
+            problems.append(f"The label is missing at {some(described.index[unlabelled])}.")
+        first_row = f"({table.frame.index[0]})"
+        if self.columns and not self.skip_rows and any(first_row in text for text in problems):
+            problems.append("If the first line is a header, give `skip_rows: 1` with `columns`.")
         problems.check()
         return described.reset_index(drop=True)
 
@@ -100,9 +110,11 @@ class LabelledTable(TableFormat, Dataset):
         return self.model_dump(include=shared, exclude_defaults=True)
 
     def _labels(self, table: Table, column: str) -> Cells:
-        labels = columns.names(table, column)
         if self.label_map is not None:
-            return columns.translate(labels, self.label_map, "Give it a class in `label_map`.")
+            written = columns.names(table, column)
+            return columns.translate(written, self.label_map, "Give it a class in `label_map`.")
+        # The data check lists the missing ones, together with any unreadable images.
+        labels = columns.labels(table, column)
         # 1 and 1.0 are one class, under its first spelling.
         return labels.groupby(columns.whole_numbers(labels)).transform("first")
 
@@ -125,7 +137,9 @@ class Manifest(LabelledTable):
             for domain, name in zip(described["domain"], written, strict=True)
         ]
         # As `image_folder` orders them, so that the order of the rows changes nothing.
-        keys = list(zip(described["domain"], (path.as_posix() for path in paths), strict=True))
+        keys = list(
+            zip(described["domain"], (image_order(p.as_posix()) for p in paths), strict=True)
+        )
         order = sorted(range(len(paths)), key=keys.__getitem__)
         files = ImageFiles([paths[row] for row in order], self.image_size, self.skip_unreadable)
         return Examples(described.iloc[order].reset_index(drop=True), files, table.warnings)
@@ -139,6 +153,9 @@ class FeatureTable(LabelledTable):
     categorical_columns: list[str] = setting([])  # beside those that hold words
     drop_columns: list[str] = setting([])
     standardize: bool = True
+
+    def spoken_for(self) -> list[str]:
+        return [*(self.feature_columns or []), *self.categorical_columns, *self.drop_columns]
 
     def load(self, seed: int) -> Examples:
         listed = [column_key(name) for name in self.feature_columns or []]
@@ -206,10 +223,9 @@ def _join(tables: dict[str, Table]) -> Table:
             "Add those columns, even empty, or leave them out everywhere."
         )
     parts = list(tables.values())
-    # If any file has semicolons, its numbers need the care that goes with them.
-    format = max((table.format for table in parts), key=lambda format: format.delimiter == ";")
     header = [key for table in parts for key in table.header]
-    return Table(frame, format, header, [text for table in parts for text in table.warnings])
+    warnings = [text for table in parts for text in table.warnings]
+    return Table(frame, parts[0].format, header, warnings, parts)
 
 
 def _feature(table: Table, key: str, categorical: bool) -> "pd.Series[Any]":

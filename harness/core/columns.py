@@ -17,7 +17,7 @@ EMPTY = ("", "?")
 NOT_AVAILABLE = (*EMPTY, "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", ".")
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "crossval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
@@ -47,6 +47,14 @@ def names(table: Table, column: str) -> Cells:
     return _required(table, column).str.normalize("NFC")  # macOS stores accents apart
 
 
+def labels(table: Table, column: str) -> Cells:
+    """Names of classes, with NaN where one is missing. Among numbers, NA is not a class."""
+    cells = table.text(column).str.normalize("NFC")
+    absent = cells.str.lower().isin(NOT_AVAILABLE)
+    numeric = cells[~absent].str.fullmatch(NUMBER)
+    return cells.mask(absent if len(numeric) and numeric.all() else cells.isin(EMPTY))
+
+
 def paths(table: Table, column: str) -> Cells:
     return _required(table, column).str.replace("\\", "/")
 
@@ -62,9 +70,16 @@ def splits(table: Table, column: str) -> Cells:
 
 
 def translate(cells: Cells, meanings: Mapping[str, str], advice: str = "") -> Cells:
-    """Each cell's meaning, whatever its case. Every cell that is not missing must have one."""
-    keys = whole_numbers(pd.Series(list(meanings), dtype=str)).str.strip().str.lower()
-    found = whole_numbers(cells).str.lower().map(dict(zip(keys, meanings.values(), strict=True)))
+    """Each cell's meaning, whatever its case, unless the case tells two meanings apart."""
+    keys = whole_numbers(pd.Series(list(meanings), dtype=str)).str.strip()
+    exact = dict(zip(keys, meanings.values(), strict=True))
+    alike: dict[str, set[str]] = {}
+    for key, meaning in exact.items():
+        alike.setdefault(key.lower(), set()).add(meaning)
+    loose = {key: min(found) for key, found in alike.items() if len(found) == 1}
+    written = whole_numbers(cells)
+    spellings = written.dropna().unique()
+    found = written.map({one: exact.get(one, loose.get(one.lower())) for one in spellings})
     if len(unknown := cells[found.isna() & cells.notna()]):
         advice = advice or f"Expected one of: {', '.join(meanings)}."
         raise InputError(f"Column '{cells.name}' has {_examples(unknown)}. {advice}")
@@ -92,6 +107,13 @@ def looks_numeric(table: Table, column: str) -> bool:
 
 def numbers(table: Table, column: str, advice: str = "") -> "pd.Series[float]":
     """A column of numbers, with NaN where one is missing."""
+    if table.files:  # each has its own decimal mark
+        problems, parts = Problems(), []
+        for file in table.files:
+            with problems.gather():
+                parts.append(numbers(file, column, advice))
+        problems.check()
+        return pd.concat(parts)
     stored = table.frame[column_key(column)]
     if pd.api.types.is_numeric_dtype(stored) and not table.format.missing:
         values = stored.astype(float)

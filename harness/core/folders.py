@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.names import natural_key
 
 # HEIC cannot be read, but a phone's photos should be reported and not passed over.
 IMAGE_SUFFIXES = (
@@ -15,8 +17,20 @@ SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+fou
 
 
 def find_images(folder: Path) -> list[Path]:
-    """Every image at any depth, sorted by its path as text. Links are followed, but not round."""
-    return [folder / name for name in sorted(_walk(str(folder), "", frozenset()))]
+    """Every image at any depth, in `image_order`. Links are followed, but not round."""
+    return [folder / name for name in sorted(_walk(str(folder), "", frozenset()), key=image_order)]
+
+
+def image_order(path: str) -> tuple[Any, str]:
+    """Numbered folders sort by number, so classes 1 to 10 get the splits of classes 0 to 9."""
+    folder, _, name = path.rpartition("/")
+    return natural_key(folder), name
+
+
+def broken_links(folder: Path) -> list[Path]:
+    """The links directly in `folder` that lead nowhere."""
+    links = (folder / entry.name for entry in _entries(folder) if entry.is_symlink())
+    return sorted(link for link in links if not link.exists())
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -46,6 +46,7 @@ class Table:
     format: TableFormat  # with the delimiter that was found
     header: list[str]  # the key of every column in the file, kept or not
     warnings: list[str]
+    files: Sequence["Table"] = ()  # where it joins several
 
     def __contains__(self, column: str) -> bool:
         return column_key(column) in self.frame
@@ -97,11 +98,20 @@ def read_table(
     if not len(frame):
         raise InputError(f"{path} has no rows.")
     warnings = []
-    if unnamed := [key for key in frame if re.match(UNNAMED, str(key))]:
+    if unnamed := [key for key in frame if re.match(UNNAMED, str(key)) and key not in keys]:
         if (frame[unnamed] != "").any(axis=None):
             warnings.append(f"{path.name}: a column without a name was left out.")
         frame = frame.drop(columns=unnamed)
-    return Table(frame, reader.format, reader.header, warnings)
+    return Table(frame, _possible_format(reader.format, frame), reader.header, warnings)
+
+
+def _possible_format(format: TableFormat, frame: pd.DataFrame) -> TableFormat:
+    """A decimal comma given for other files would make a thousand of this one's 1.000."""
+    if format.decimal == format.delimiter == ",":
+        commas = (cells.str.contains(",", regex=False).any() for _, cells in frame.items())
+        if not any(commas):
+            return format.model_copy(update={"decimal": None})
+    return format
 
 
 @dataclass
@@ -181,7 +191,7 @@ class _Reader:
             with self.path.open(encoding=self.format.encoding) as file:
                 for line in file:
                     if "\0" in line:
-                        raise wrong
+                        raise InputError(f"{self.path} has NUL bytes. {advice}")
                     yield line.removeprefix("\ufeff")
         except UnicodeError as error:
             raise wrong from error

@@ -44,7 +44,15 @@ def inspect_data(dataset: Dataset) -> DataReport:
     report.counts = counts.loc[domains, natural_order(counts.columns)]
 
     roles = _Roles(dataset, domains)
-    used = table.assign(content=_contents(examples))[table["domain"].isin(roles.used)]
+    table = table.assign(content=_contents(examples))
+    repeats = table.duplicated(["domain", "content"]).mean()
+    if isinstance(examples.inputs, Rows) and repeats > CHANCE_REPEATS:
+        table["content"] = range(len(table))
+        report.warnings.append(
+            f"{repeats:.0%} of the rows repeat another's features in their domain, so equal rows "
+            "are taken as chance and leaks are not looked for. If they are copies, remove them."
+        )
+    used = table[table["domain"].isin(roles.used)]
     # Beside a held-out domain, a source's test rows are put aside.
     taught = used[used["domain"].isin(roles.sources) & (used["split"] != "test")]
     report.errors += [*_bad_choices(dataset, roles, domains), *_untrainable(used, taught, roles)]
@@ -158,11 +166,7 @@ def _contents(examples: Examples) -> list[Any]:
         return list(examples.table["content"])
     if isinstance(inputs, ImageArray):
         return [hashlib.sha256(image.tobytes()).hexdigest() for image in inputs.pixels]
-    contents = pd.util.hash_pandas_object(inputs.frame.astype(object), index=False).to_numpy()
-    repeats = examples.table[["domain"]].assign(content=contents).duplicated().mean()
-    if isinstance(inputs, Rows) and repeats > CHANCE_REPEATS:
-        return list(range(len(contents)))
-    return list(contents)
+    return list(pd.util.hash_pandas_object(inputs.frame.astype(object), index=False))
 
 
 def _duplicates(used: pd.DataFrame, roles: _Roles) -> Iterator[str]:

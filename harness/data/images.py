@@ -14,12 +14,9 @@ from numpy.typing import NDArray
 
 from dgbench.harness.core.dataset import ImageFiles, cache_folder
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.folders import find_images
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.data.decoding import DECODER, UnreadableImage, read_image
 from dgbench.harness.data.ledger import Entry, Ledger
-
-__all__ = ["ImageSource", "find_images", "open_images", "read_image", "survey_images"]
 
 CHUNK = 256  # how many decoded images wait in memory at most
 

@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dgbench.harness.core.columns import SPLITS
 from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Inputs, Rows, Texts
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.folders import printable
 
 REQUIRED = ("domain", "label")
 OPTIONAL = ("object", "split", "split_group", "origin")
-SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "val", "valid", "dev", "crossval"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 
 
 def check_structure(examples: object, owner: str) -> None:

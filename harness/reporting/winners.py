@@ -43,4 +43,4 @@ def _is_named(cell: Cell, config: dict[str, Any]) -> bool:
         return {e if isinstance(e, str) else str(e.get("label") or e["name"]) for e in entries}
 
     own = {"datasets": cell.dataset, "backbones": cell.backbone, "methods": cell.label}
-    return all(title in titles(key) for key, title in own.items())
+    return all(title in titles(key) for key, title in own.items() if key in config)

@@ -1,5 +1,6 @@
 """Labels new inputs, read and prepared as the training inputs were."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from pydantic import ValidationError
 from torch import Tensor
 
 from dgbench.harness.core import columns
@@ -15,9 +17,9 @@ from dgbench.harness.core.dataset import Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.folders import find_images
 from dgbench.harness.core.records import ModelCard
-from dgbench.harness.core.tables import Table, TableFormat, read_table
+from dgbench.harness.core.tables import Table, TableFormat, read_table, some
 from dgbench.harness.data.decoding import UnreadableImage, read_image
-from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.data.encoding import CategoricalColumn, RowEncoder
 from dgbench.harness.serving.model import DESCRIPTION, TEXT_ENCODER, load_model
 from dgbench.harness.training.feeds import as_network_images
 from dgbench.harness.training.text import tokenize
@@ -26,6 +28,8 @@ Batches = tuple[list[str], Iterable[Tensor]]  # each input's name, and the input
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl")
 BATCH = 64
+
+log = logging.getLogger("dgbench")
 
 
 def predict(model_folder: str | Path, inputs: str | Path) -> pd.DataFrame:
@@ -90,6 +94,15 @@ def _rows(card: ModelCard, source: Path) -> Batches:
     encoder = RowEncoder.model_validate(card.preprocessing["encoder"])
     readers: dict[str, Any] = {"numeric": columns.numbers, "categorical": columns.categories}
     names, frame = _read(card, source, {c.name: readers[c.kind] for c in encoder.columns})
+    for column in encoder.columns:
+        if isinstance(column, CategoricalColumn) and (
+            unseen := sorted(set(frame[column.name].dropna()) - set(column.categories))
+        ):
+            log.warning(
+                "Column '%s' has categories that training never saw, taken as missing: %s.",
+                column.name,
+                some(map(repr, unseen)),
+            )
     return names, torch.from_numpy(encoder.transform(frame)).split(8192)
 
 
@@ -113,10 +126,15 @@ def _read(card: ModelCard, source: Path, readers: dict[str, Any]) -> tuple[list[
             )
     options = dict(card.preprocessing["read_options"])
     aliases = options.pop("aliases", None)
+    try:
+        format = TableFormat(**options)
+    except ValidationError as error:
+        wrong = "; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())
+        raise InputError(f"Correct `read_options` in {DESCRIPTION}: {wrong}.") from error
     problems, frames = columns.Problems(), []
     for file in files:
         with problems.gather():
-            table = read_table(file, TableFormat(**options), list(readers), aliases=aliases)
+            table = read_table(file, format, list(readers), aliases=aliases)
             read = {}
             for name, reader in readers.items():
                 with problems.gather():

@@ -41,6 +41,16 @@ def find_winner(
     name, cell = entries[0]
     candidates = [candidate for _, twin in entries for candidate in twin.candidates]
     choice = choose("source-val", candidates, store.record)
+    if (
+        choice is None
+        and cell.role == "rerun"
+        and candidates
+        and all(c.rule != "source-val" for c in candidates)
+    ):
+        raise InputError(
+            "This study re-ran only another rule's winners. Add `source-val` to its `selection` "
+            "and run it again."
+        )
     if choice is None:
         raise InputError(
             f"No trial of '{cell.label}' has finished for seed {cell.seed}. `dgbench status` "

@@ -69,7 +69,8 @@ def test_a_copy_is_a_leak_only_across_a_source_and_a_target(table, kind):
 
 
 def test_rows_that_repeat_by_nature_are_no_leak(table):
-    assert inspect(table.assign(value=table["value"] % 2)).warnings == []
+    (warning,) = inspect(table.assign(value=table["value"] % 2)).warnings
+    assert "taken as chance" in warning
 
 
 def test_a_copy_across_the_given_split_and_a_copy_with_two_labels(table):

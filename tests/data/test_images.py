@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 from dgbench.harness.core import ImageFiles, InputError
+from dgbench.harness.core.folders import find_images
 from dgbench.harness.data import images, ledger
-from dgbench.harness.data.images import find_images, open_images
+from dgbench.harness.data.images import open_images
 
 
 @pytest.fixture(autouse=True)
@@ -117,4 +118,4 @@ def test_the_walk_ignores_junk_and_follows_links_but_not_loops(tmp_path):
     for link, target in links.items():
         (root / link).symlink_to(target)
     found = [path.relative_to(root).as_posix() for path in find_images(root)]
-    assert found == ["b c/é.JPG", "b/a.webp", "link/z.tif", "x.png"]
+    assert found == ["x.png", "b/a.webp", "b c/é.JPG", "link/z.tif"]

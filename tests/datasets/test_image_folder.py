@@ -173,3 +173,17 @@ def test_pacs_has_its_published_counts(real_data):
     assert counts.sum(axis=1).to_dict() == published
     assert np.array_equal(counts["validation"], [208, 237, 171, 398])
     assert table["label"].nunique() == 7
+
+
+def test_classes_from_one_come_in_the_order_of_classes_from_zero(tmp_path):
+    root = lay_out(tmp_path, [f"a/{label}/x.png" for label in range(1, 11)])
+    assert listed(ImageFolder(root=root), "label") == [(str(label),) for label in range(1, 11)]
+
+
+def test_a_domain_that_has_gone_is_named(tmp_path):
+    lay_out(tmp_path, NAMES)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "unmounted").symlink_to(tmp_path / "nowhere")
+    empty, link = ImageFolder(root=tmp_path).load(0).warnings
+    assert "empty has no images" in empty
+    assert "unmounted is a link to nothing" in link

@@ -5,6 +5,7 @@ from PIL import Image
 from dgbench.datasets.image_folder import ImageFolder
 from dgbench.datasets.own_data import FeatureTable, Manifest, TextTable
 from dgbench.harness.core import InputError
+from dgbench.harness.data.check import inspect_data
 
 HEART = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"
 
@@ -73,7 +74,7 @@ def test_every_problem_is_named_at_once(file):
     path = file("age,weight,label,domain,split\n1,3 kg,a,x,train\nold,4 kg,,x,0\n2,5 kg,b,x,\n")
     with pytest.raises(InputError) as caught:
         FeatureTable(path=path, drop_columns=["wieght"]).load(0)
-    expected = ["Did you mean 'weight'", "'old'", "'3 kg'", "'label' is empty", "'split' has '0'"]
+    expected = ["Did you mean 'weight'", "'old'", "'3 kg'", "'split' has '0'", "label is missing"]
     for line, part in zip(str(caught.value).splitlines(), expected, strict=True):
         assert part in line
 
@@ -132,3 +133,54 @@ def test_the_heart_hospitals(real_data):
     assert counts.to_numpy().tolist() == [[164, 139], [188, 106], [8, 115], [51, 149]]
     assert set(examples.inputs.frame["cp"]) == {"1", "2", "3", "4"}
     assert examples.inputs.frame["ca"].isna().sum() == 611
+
+
+def test_each_domains_file_has_its_own_decimal_mark(file):
+    path = {
+        "de": file("x;label\n1,5;a\n2,25;b\n", "de.csv"),
+        "us": file("x,label\n1.234,a\n2.345,b\n", "us.csv"),
+    }
+    for decimal in (None, ","):
+        features = FeatureTable(path=path, decimal=decimal).load(0).inputs.frame
+        assert features["x"].tolist() == [1.5, 2.25, 1.234, 2.345]
+
+
+def test_na_is_a_missing_label_only_among_numbers(file):
+    def labels(*written):
+        rows = "".join(f"1,{label},d\n" for label in written)
+        return cells(FeatureTable(path=file("x,label,domain\n" + rows)).load(0).table["label"])
+
+    assert labels("0", "1", "NA") == ["0", "1", None]
+    assert labels("EU", "NA") == ["EU", "NA"]
+
+
+def test_a_column_with_another_use_plays_no_part_by_its_name(file):
+    path = file("x,split,object,label,domain\n1,left,2,a,d\n2,right,3,b,d\n")
+    examples = FeatureTable(path=path, feature_columns=["object"], drop_columns=["split"]).load(0)
+    assert list(examples.inputs.frame) == ["object"]
+    assert list(examples.table) == ["origin", "label", "domain"]
+
+
+def test_a_label_map_may_tell_labels_apart_by_case(file):
+    path = file("x,label,domain\n1,m,d\n2,M,d\n3,F,d\n")
+    table = FeatureTable(path=path, label_map={"m": "0", "M": "1", "f": "2"}).load(0).table
+    assert table["label"].tolist() == ["0", "1", "2"]
+
+
+def test_an_unnamed_column_can_be_asked_for(file):
+    path = file("Unnamed: 0,label,domain\n4,a,d\n2,b,d\n")
+    features = FeatureTable(path=path, feature_columns=["Unnamed: 0"]).load(0).inputs.frame
+    assert features["unnamed: 0"].tolist() == [4, 2]
+
+
+def test_a_header_under_other_names_is_pointed_out(file):
+    path = file("age,ill,site\n1,a,d\n2,b,d\n")
+    with pytest.raises(InputError, match="skip_rows: 1"):
+        FeatureTable(path=path, columns=["x", "label", "domain"]).load(0)
+
+
+def test_a_missing_label_hides_no_missing_image(file):
+    path = file("path,label,domain\na.png,,d\nb.png,cat,e\n")
+    errors = "\n".join(inspect_data(Manifest(path=path)).errors)
+    assert "line 2: the label is missing" in errors
+    assert "b.png" in errors

@@ -84,7 +84,8 @@ def test_bold_is_the_best_and_all_that_cannot_be_told_from_it():
         "missing": Score(),
     }
     judge(column, baseline="noisy")
-    assert [label for label, score in column.items() if score.best] == ["best", "noisy"]
+    bold = [label for label, score in column.items() if score.best]
+    assert bold == ["best", "noisy", "one seed"]  # no test can tell one seed from the best
     assert column["best"].difference.mean == 5
 
 

@@ -182,3 +182,14 @@ def test_a_text_model_needs_nothing_but_its_folder(tmp_path, tiny_text_encoder):
     shutil.rmtree(encoder)
     predictions = predict((tmp_path / "model").rename(tmp_path / "moved"), tmp_path / "data.csv")
     assert 50 < table["erm", "c"] == accuracy(predictions[200:], frame["label"][200:])
+
+
+def test_unseen_categories_and_wrong_options_are_named(table_model, tmp_path, caplog):
+    (tmp_path / "new.csv").write_text("dose,ward\n1,attic\n")
+    assert len(predict(table_model, tmp_path / "new.csv")) == 1
+    assert "'attic'" in caplog.text
+    description = json.loads((table_model / "model.json").read_text())
+    description["preprocessing"]["read_options"] = {"decimal": "comma"}
+    (table_model / "model.json").write_text(json.dumps(description))
+    with pytest.raises(InputError, match=r"`read_options`.*decimal"):
+        predict(table_model, tmp_path / "new.csv")
