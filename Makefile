@@ -8,7 +8,7 @@ run: $(VENV)/.installed
 	$(BIN)/dgbench run quickstart
 
 test: $(VENV)/.installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 test-gpu: $(VENV)/.installed
 	$(BIN)/pytest -m gpu

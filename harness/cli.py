@@ -13,6 +13,7 @@ import typer
 
 from dgbench import harness
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.reporting import Format
 from dgbench.harness.reporting.escaping import printable, to_csv
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from dgbench.harness.data.check import DataReport
 
 SOME_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-Format = Literal["terminal", "markdown", "csv", "json", "latex", "html"]
+OUTPUT = ("-o", "--out", "--output")
 SUFFIXES = {".md": "markdown", ".csv": "csv", ".json": "json", ".tex": "latex", ".html": "html"}
 
 app = typer.Typer(
@@ -106,7 +107,7 @@ def report(
     format: Annotated[
         Format | None, typer.Option(help="Default: by the suffix of -o, or else terminal.")
     ] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", help="Write a file.")] = None,
+    output: Annotated[Path | None, typer.Option(*OUTPUT, help="Write a file.")] = None,
     select: Annotated[
         Literal["source-val", "leave-one-out", "oracle"], typer.Option(help="The selection rule.")
     ] = "source-val",
@@ -149,7 +150,7 @@ def prepare(config: Config, overrides: Overrides = None) -> None:
 def export(
     folder: Folder,
     method: Annotated[str, typer.Option(help="The row's label.")],
-    output: Annotated[Path, typer.Option("-o", "--output", help="The folder to write.")],
+    output: Annotated[Path, typer.Option(*OUTPUT, help="The folder to write.")],
     target: Annotated[str | None, typer.Option(help="The held-out domain.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The dataset's title.")] = None,
     backbone: Annotated[str | None, typer.Option(help="The backbone's title.")] = None,
@@ -174,7 +175,7 @@ def export(
 def predict(
     folder: Annotated[Path, typer.Argument(help="An exported model.")],
     inputs: Annotated[Path, typer.Argument(help="A folder of images, an image, or a table.")],
-    output: Annotated[Path | None, typer.Option("-o", "--output", help="Write a file.")] = None,
+    output: Annotated[Path | None, typer.Option(*OUTPUT, help="Write a file.")] = None,
 ) -> None:
     """Label new inputs, as CSV."""
     _emit(to_csv(harness.predict(folder, inputs)), output)

@@ -1,5 +1,6 @@
 """What a cluster's nodes offer, and whether each of them can run the study."""
 
+import logging
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,11 +15,13 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS, METHODS, PREPARATIONS
 from dgbench.harness.data.loading import fingerprint, forget_examples
 from dgbench.harness.results.store import Store
-from dgbench.harness.study.hardware import Hardware, Node, gpus_have_bfloat16
+from dgbench.harness.study.hardware import Hardware, Node, gpus_have_bfloat16, usable_gpus
 from dgbench.harness.study.plan import Plan
 from dgbench.harness.study.plugins import Plugin, code_version
 from dgbench.harness.study.tryout import distinct_setups, try_out
 from dgbench.harness.training.trial import library_versions
+
+log = logging.getLogger("dgbench")
 
 
 def cluster_hardware(probe_gpus: bool = True) -> Hardware:
@@ -30,12 +33,18 @@ def cluster_hardware(probe_gpus: bool = True) -> Hardware:
     possible = [_shape(g.resources) for g in groups if _shape(g.resources) not in shapes]
     with_gpus = [node for node in nodes if node["Resources"].get("GPU") and probe_gpus]
 
-    def probe() -> bool:
-        return gpus_have_bfloat16()
+    def probe() -> bool | None:
+        return gpus_have_bfloat16() if usable_gpus() else None
 
     # A node that cannot answer is named by `check_nodes`.
-    answers = [answer for _, answer in _ask(with_gpus, probe)]
-    bfloat16 = bool(answers) and all(answer is True for answer in answers)
+    answers = _ask(with_gpus, probe)
+    if unusable := [name for name, answer in answers if answer is None]:
+        log.warning(
+            "torch finds no usable GPU on %s, so trials there train on the CPU. Check the NVIDIA "
+            "driver, and that torch was built for it.",
+            ", ".join(unusable),
+        )
+    bfloat16 = bool(answers) and all(answer is True for _, answer in answers)
     return Hardware(shapes + possible, bfloat16, autoscales=bool(groups))
 
 

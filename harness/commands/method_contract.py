@@ -74,6 +74,7 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
                 "backbones": [backbone],
                 "train": {"steps": steps, "batch_size": max(17, needs.batch_size), "lr": 0.02},
                 "retries": 0,
+                "resources": {"gpus": 0},  # some GPU kernels are not repeatable
             }
             run(study | method, out=folder / out, in_process=True)
             case = "uneven domains, one of which lacks a class" if awkward else "an easy task"

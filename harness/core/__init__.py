@@ -12,19 +12,22 @@ from dgbench.harness.core.dataset import (
     Texts,
 )
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.matches import MatchTable
 from dgbench.harness.core.registry import register_dataset, register_method, register_preparation
-from dgbench.harness.core.settings import Settings, setting
+from dgbench.harness.core.settings import Backbone, Settings, setting
 
 if TYPE_CHECKING:
     from dgbench.harness.core.method import Batch, Method, Needs, Preparation
 
 __all__ = [
+    "Backbone",
     "Batch",
     "Dataset",
     "Examples",
     "ImageArray",
     "ImageFiles",
     "InputError",
+    "MatchTable",
     "Method",
     "Needs",
     "Preparation",

@@ -4,13 +4,13 @@ import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Rule
-from dgbench.harness.reporting import documents, page, rows, terminal, wording
+from dgbench.harness.reporting import Format, documents, page, rows, terminal, wording
 from dgbench.harness.reporting.escaping import to_csv
 from dgbench.harness.reporting.events import EventWriter
 from dgbench.harness.reporting.tables import Table, Tables
@@ -20,7 +20,6 @@ from dgbench.harness.results.leaderboard import Leaderboard, aggregate
 from dgbench.harness.results.statistics import Spread
 from dgbench.harness.results.store import Store
 
-Format = Literal["terminal", "markdown", "csv", "json", "latex", "html"]
 HEADLINES = ("accuracy", "stable", "summary", "baseline")
 
 

@@ -51,10 +51,15 @@ class Hardware:
             room[:] = room[0] - cpus, room[1] - gpus
 
 
+def usable_gpus() -> int:
+    # The bare count includes GPUs whose driver is too old for this torch.
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def gpus_have_bfloat16() -> bool:
-    devices = range(torch.cuda.device_count())
+    devices = range(usable_gpus())
     return bool(devices) and all(torch.cuda.get_device_capability(d)[0] >= 8 for d in devices)
 
 
 def this_machine() -> Hardware:
-    return Hardware([Node(os.cpu_count() or 1, torch.cuda.device_count())], gpus_have_bfloat16())
+    return Hardware([Node(os.cpu_count() or 1, usable_gpus())], gpus_have_bfloat16())

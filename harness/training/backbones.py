@@ -114,7 +114,10 @@ def build_network(
     if backbone.name == "mlp":
         head = nn.Sequential(nn.Linear(width, width), head)
     network = Network(Features(body, backbone.dropout, precision), head, width)
-    return network.to(memory_format=torch.channels_last)
+    for weight in network.parameters():
+        if weight.ndim == 4:  # Module.to would fail on a backbone that also has a Conv3d
+            weight.data = weight.data.to(memory_format=torch.channels_last)
+    return network
 
 
 def backbone_names() -> list[str]:

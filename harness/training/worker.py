@@ -16,7 +16,7 @@ from dgbench.harness.training.trial import new_record, run_trial
 
 def work(job: Job, store: Store, bank: Bank) -> Generator[Outcome, None, None]:
     """An outcome at each rung, then the final one. A failure is an outcome, not an exception."""
-    marker = running_file(job.spec.id)
+    marker, failure = running_file(job.spec.id), None
     try:
         store.save(marker, new_record(job))
         for record in run_trial(job, store, bank):
@@ -31,11 +31,12 @@ def work(job: Job, store: Store, bank: Bank) -> Generator[Outcome, None, None]:
             str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         )
         failure = Failure(message=message, advice=_advice(error), traceback=traceback.format_exc())
-        yield Outcome(state="failed", failure=failure)
     finally:
         if job.gpus and torch.cuda.is_initialized():
             gc.collect()
             torch.cuda.empty_cache()
+    if failure:  # not in `except`, where the traceback keeps the trial's tensors alive
+        yield Outcome(state="failed", failure=failure)
 
 
 def _advice(error: Exception) -> str:

@@ -33,7 +33,9 @@ def test_phase_1_outlives_its_worker_its_match_actor_and_its_node(lab, cluster, 
     assert_undisturbed(lab.out)
     phase1 = next(record for record in lab.records("preparation") if record.spec.seed == 0)
     assert phase1.resumed_at == [phase1.planned_steps * epoch // 8 for epoch in (2, 4, 6)]
-    assert all("trials and preparations" in line for line in driver.stderr.splitlines())
+    warning, *progress = driver.stderr.splitlines()
+    assert "no usable GPU on" in warning  # the nodes' GPUs are only logical
+    assert all("trials and preparations" in line for line in progress)
 
 
 def test_trials_give_way_when_the_node_of_their_banks_is_lost(lab, cluster, assert_undisturbed):

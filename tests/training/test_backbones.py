@@ -34,3 +34,10 @@ def test_the_mlp_is_the_papers():
 def test_pretrained_weights_are_pinned_by_their_tag():
     settled = settle_backbone(Backbone(name="resnet18", pretrained=True), "images")
     assert settled.name == f"resnet18.{timm.get_pretrained_cfg('resnet18').tag}"
+
+
+def test_a_backbone_with_a_3d_convolution_is_built():
+    network = build_network(Backbone(name="lambda_resnet26t"), "images", [3, 64, 64], 5)
+    assert network(torch.rand(2, 3, 64, 64)).shape == (2, 5)
+    kernels = [weight for weight in network.parameters() if weight.ndim == 4]
+    assert all(kernel.is_contiguous(memory_format=torch.channels_last) for kernel in kernels)
