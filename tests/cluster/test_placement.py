@@ -92,5 +92,7 @@ def test_a_node_with_another_version_is_named(lab, cluster):
     (package / "METADATA").write_text("Name: timm\nVersion: 0.1\n")
     cluster.add("dated", cpus=1, gpus=0, PYTHONPATH=str(package.parent))
     cluster.ready()
-    error = cluster.run(lab, study=WITNESSES | {"resources": {"gpus": 0}}).ends(2).stderr
-    assert re.fullmatch(r"Error: Node \S+ \(dated, id \w+\) .* It has timm 0\.1, and .*\n", error)
+    driver = cluster.run(lab, study=WITNESSES | {"resources": {"gpus": 0}}).ends(2)
+    warning, error = driver.stderr.splitlines()
+    assert "no usable GPU on" in warning  # the other nodes' GPUs are only logical
+    assert re.fullmatch(r"Error: Node \S+ \(dated, id \w+\) .* It has timm 0\.1, and .*", error)
