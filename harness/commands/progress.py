@@ -37,9 +37,10 @@ def progress_display(agenda: Agenda, shown: bool) -> Iterator[Callable[[], None]
         if ended and left:
             seconds = (time.monotonic() - began) / ended * left
             parts.append(f"about {timedelta(seconds=round(seconds))} left")
-        bar.update(task, completed=ended, total=ended + left, description=", ".join(parts))
-        if not console.is_terminal:
-            console.print(", ".join(parts), soft_wrap=True)
+        line = ", ".join(parts)
+        if not console.is_terminal and line != bar.tasks[0].description:
+            console.print(line, soft_wrap=True)
+        bar.update(task, completed=ended, total=ended + left, description=line)
 
     def on_change() -> None:
         nonlocal last
