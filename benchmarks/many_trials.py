@@ -4,6 +4,7 @@
 
 Each study has a fresh driver. Growth is the difference of their peak memory, the final report
 included, over the difference in trials. The time leaves out the first 20 trials, as start-up.
+The small study lasts a few seconds, so one round alone is noisy.
 """
 
 import resource
@@ -40,7 +41,7 @@ def drive(trials: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = options(__doc__, repeats=1)
+    parser = options(__doc__, repeats=5)
     parser.add_argument("--few", type=int, default=200, help="trials in the small study")
     parser.add_argument("--many", type=int, default=2000, help="trials in the large one")
     args = parser.parse_args()
