@@ -1,4 +1,4 @@
-# Four methods on rotated digits, with no download: about a minute on two cores.
+# Four methods on rotated digits, with no download: a minute or two on two cores.
 datasets:
   - name: rotated_digits
     sources: [30, 45, 60]
