@@ -35,11 +35,11 @@ from dgbench.harness.training.task import SourceTask
 def run_trial(job: Job, store: Store, bank: Bank) -> Iterator[TrialRecord]:
     """Yields the running record at each of the job's rungs, and last the final, stored one."""
     spec, record = job.spec, new_record(job)
-    began = time.monotonic()
     loop = build_loop(job, record, store, bank)
     restore_checkpoint(store, loop)
-    began -= record.cost.seconds
+    # Set-up is not timed: a worker's imports and decoding would fall on whichever method is first.
     checkpointed = time.monotonic()
+    began = checkpointed - record.cost.seconds
     try:
         for evaluated in loop.run():
             now = time.monotonic()

@@ -1,0 +1,23 @@
+from types import SimpleNamespace
+
+from dgbench.harness import run
+from dgbench.harness.training import trial
+from dgbench.harness.training.loop import Loop
+
+
+def test_a_method_is_charged_for_its_evaluations_and_not_for_set_up(monkeypatch, slab, tmp_path):
+    clock = SimpleNamespace(now=0)
+
+    def taking(seconds, work):
+        def slowed(*arguments):
+            clock.now += seconds
+            return work(*arguments)
+
+        return slowed
+
+    monkeypatch.setattr(trial, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(trial, "load_examples", taking(1000, trial.load_examples))
+    monkeypatch.setattr(trial, "build_network", taking(100, trial.build_network))
+    monkeypatch.setattr(Loop, "_evaluate", taking(1, Loop._evaluate))
+    study = {**slab(), "train": {"epochs": 3}, "seeds": 1}
+    assert set(run(study, out=tmp_path, in_process=True).table["device_seconds"]) == {3}
