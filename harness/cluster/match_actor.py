@@ -1,5 +1,6 @@
 """The representation bank as Ray actors, sharded by class."""
 
+import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -45,11 +46,16 @@ class ActorBank:
     def __init__(self, shards: int = 1, cpus: float = 0, gpus: float = 0, threads: int = 1) -> None:
         self.shards, self.cpus, self.gpus = shards, cpus, gpus
         self.threads = max(1, int(cpus) or threads // shards)
+        self.starting_seconds = 0.0
         self._actors: list[Any] = []
         self._held: list[tuple[Any, Indices]] = []  # each actor in use, and its examples
 
     def fill(self, tags: Tags, chunks: Iterable[NDArray[np.float32]]) -> None:
-        self._actors = self._actors or [self._start(shard) for shard in range(self.shards)]
+        if not self._actors:
+            began = time.monotonic()
+            self._actors = [self._start(shard) for shard in range(self.shards)]
+            self._get([actor.clear.remote() for actor in self._actors])  # answered once it is up
+            self.starting_seconds += time.monotonic() - began
         shard_of = _balance_classes(tags.labels, self.shards)[tags.labels]
         used = np.unique(shard_of)
         self._held = [(self._actors[shard], np.flatnonzero(shard_of == shard)) for shard in used]

@@ -52,6 +52,8 @@ class MatchTable:
 class Bank(Protocol):
     """Holds embeddings, in this process or in match actors, and searches them."""
 
+    starting_seconds: float  # waited so far for actors to start, which is no method's cost
+
     def fill(self, tags: Tags, chunks: Iterable[NDArray[np.float32]]) -> None:
         """Replace the contents. The chunks hold one embedding per example, in order."""
 

@@ -20,6 +20,8 @@ TIE_TOLERANCE = 1e-13
 class RepresentationBank:
     """A `Bank` in this process. A match actor holds one for its share of the classes."""
 
+    starting_seconds = 0.0
+
     def __init__(self, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
         self.clear()

@@ -34,19 +34,23 @@ from dgbench.harness.training.task import SourceTask
 
 def run_trial(job: Job, store: Store, bank: Bank) -> Iterator[TrialRecord]:
     """Yields the running record at each of the job's rungs, and last the final, stored one."""
+
+    def clock() -> float:
+        return time.monotonic() - bank.starting_seconds
+
     spec, record = job.spec, new_record(job)
     loop = build_loop(job, record, store, bank)
     restore_checkpoint(store, loop)
     # Set-up is not timed: a worker's imports and decoding would fall on whichever method is first.
-    checkpointed = time.monotonic()
+    checkpointed = clock()
     began = checkpointed - record.cost.seconds
     try:
         for evaluated in loop.run():
-            now = time.monotonic()
+            now = clock()
             if now - checkpointed >= job.checkpoint_seconds:
                 record.cost.seconds = now - began
                 save_checkpoint(store, loop)
-                checkpointed = time.monotonic()
+                checkpointed = clock()
             if evaluated and job.pauses_at(record):
                 record.cost.seconds = now - began
                 yield record
@@ -55,7 +59,7 @@ def run_trial(job: Job, store: Store, bank: Bank) -> Iterator[TrialRecord]:
     else:
         _finish(loop, store)
         record.state = "done"
-    record.cost.seconds = time.monotonic() - began
+    record.cost.seconds = clock() - began
     record.finished_at = datetime.now(UTC)
     store.save_record(record)
     store.delete(checkpoint_file(spec.id))
