@@ -4,13 +4,15 @@
 
 An update sends every embedding to a running actor, in a trial's chunks, and gets the match table
 back. faiss starts from the same array and sends nothing. The bare products start from blocks that
-are already gathered, and search nothing. All three have the same threads.
+are already gathered, and search nothing; of torch's and NumPy's, the faster count. All sides have
+the same threads.
 
 Then one update at DomainNet's size. Its peak is the sampled memory of all processes together: this
 one, Ray's own, the object store and the actor, with shared pages counted once.
 """
 
 import contextlib
+import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -21,6 +23,7 @@ import psutil
 import torch
 from measuring import announce, interleaved, options, ratios, seconds, show, show_seconds
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from dgbench.harness.cluster.session import local_ray
@@ -67,9 +70,9 @@ def gathered_blocks(tags: Tags, embeddings: Embeddings) -> list[tuple[Tensor, Te
     return blocks
 
 
-def multiply(blocks: list[tuple[Tensor, Tensor]]) -> None:
+def multiply(blocks: list[tuple[Tensor, Tensor]] | list[tuple[Embeddings, Embeddings]]) -> None:
     for anchors, pool in blocks:
-        torch.mm(anchors, pool.T)
+        _ = anchors @ pool.T
 
 
 def check_agreement(table: MatchTable, by_faiss: Indices, embeddings: Embeddings) -> None:
@@ -88,18 +91,22 @@ def compare_speed(bank: Bank, per_domain: int, repeats: int) -> None:
     tags = random_tags(5 * per_domain, domains=5, classes=10)
     embeddings = np.random.default_rng(0).standard_normal((len(tags), FEATURES), np.float32)
     blocks = gathered_blocks(tags, embeddings)
-    multiply(blocks)  # with the check, this warms up all three
+    arrays = [(anchors.numpy(), pool.numpy()) for anchors, pool in blocks]
+    multiply(blocks)  # with the check, these warm up every side
+    multiply(arrays)
     check_agreement(update(bank, tags, embeddings), faiss_search(tags, embeddings), embeddings)
     sides = {
         "actor": partial(seconds, update, bank, tags, embeddings),
         "actor, sending alone": partial(seconds, send, bank, tags, embeddings),
         "faiss": partial(seconds, faiss_search, tags, embeddings),
-        "products": partial(seconds, multiply, blocks),
+        "torch's products": partial(seconds, multiply, blocks),
+        "NumPy's products": partial(seconds, multiply, arrays),
     }
     times = interleaved(sides, repeats)
     show_seconds(times)
     show("actor / faiss", ratios(times["actor"], times["faiss"]), at_most=1)
-    show("actor / products", ratios(times["actor"], times["products"]), at_most=1.5)
+    products = min(times["torch's products"], times["NumPy's products"], key=statistics.median)
+    show("actor / products", ratios(times["actor"], products), at_most=1.5)
 
 
 def memory_in_use() -> int:
@@ -137,6 +144,7 @@ def main() -> None:
     parser.add_argument("--large", type=int, default=600_000, help="examples, for the memory")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
+    threadpool_limits(args.threads)
     faiss.omp_set_num_threads(args.threads)
 
     with local_ray():

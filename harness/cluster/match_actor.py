@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from dgbench.harness.core.matches import Indices, MatchTable, Tags
 from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.matching.tables import count_domains, table_from
 
-CHUNKS_IN_FLIGHT = 8
+PARCEL_BYTES = 2**23  # a call to an actor costs as much as sending several megabytes
+PARCELS_IN_FLIGHT = 4
 PATIENCE_SECONDS = 10
 
 
@@ -62,13 +63,13 @@ class ActorBank:
         n_domains = count_domains(tags)
         sent = deque(actor.begin.remote(tags[own], n_domains) for actor, own in self._held)
         start = 0
-        for chunk in chunks:
-            owners = shard_of[start : start + len(chunk)]
-            start += len(chunk)
+        for parcel in _in_parcels(chunks):
+            owners = shard_of[start : start + len(parcel)]
+            start += len(parcel)
             for shard in np.unique(owners):
-                part = chunk if len(used) == 1 else chunk[owners == shard]
+                part = parcel if len(used) == 1 else parcel[owners == shard]
                 sent.append(self._actors[shard].add.remote(part))
-            while len(sent) > CHUNKS_IN_FLIGHT * self.shards:
+            while len(sent) > PARCELS_IN_FLIGHT * self.shards:
                 self._get([sent.popleft()])
         self._get(list(sent))
 
@@ -110,6 +111,22 @@ class ActorBank:
         except (ray.exceptions.RayError, ReservationLost):
             self.close()
             raise
+
+
+def _in_parcels(chunks: Iterable[NDArray[np.float32]]) -> Iterator[NDArray[np.float32]]:
+    """The same rows in larger arrays. Each is overwritten by the next, once Ray has copied it."""
+    parcel, used = np.empty((0, 0), np.float32), 0
+    for chunk in chunks:
+        if used and used + len(chunk) > len(parcel):
+            yield parcel[:used]
+            used = 0
+        if len(chunk) > len(parcel):
+            height = max(len(chunk), PARCEL_BYTES // chunk[0].nbytes)
+            parcel = np.empty((height, chunk.shape[1]), np.float32)
+        if len(chunk):
+            parcel[used : used + len(chunk)] = chunk
+            used += len(chunk)
+    yield parcel[:used]
 
 
 def _balance_classes(labels: Indices, shards: int) -> Indices:

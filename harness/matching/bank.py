@@ -1,10 +1,12 @@
 """The representation bank: exact same-class search by blocked matrix products."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from dgbench.harness.core.matches import Indices, MatchTable, Tags
@@ -37,7 +39,7 @@ class RepresentationBank:
 
     def add(self, chunk: NDArray[np.float32]) -> None:
         if not self._filled:
-            self._embeddings = torch.empty(len(self._tags), chunk.shape[1], device=self.device)
+            self._embeddings = _allocate((len(self._tags), chunk.shape[1]), self.device)
         rows = self._embeddings[self._filled : self._filled + len(chunk)]
         if rows.is_cpu:
             rows.numpy()[:] = chunk  # Ray's arrays are read-only, so torch would copy them twice
@@ -109,13 +111,33 @@ class RepresentationBank:
         return embeddings.sub_(origin), origin
 
 
+def _allocate(shape: tuple[int, int], device: torch.device) -> Tensor:
+    if device.type == "cpu":  # NumPy asks for huge pages, which fill faster
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.empty(shape, device=device)
+
+
 def _distances(anchors: Tensor, pool: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """Squared distances, less the anchor's own squared norm, for a block of anchors at a time."""
     norms = torch.linalg.vecdot(pool, pool)
     height = max(1, BLOCK_CELLS // len(pool))
     for start in range(0, len(anchors), height):
         rows = slice(start, start + height)
-        yield rows, torch.addmm(norms, anchors[rows], pool.T, alpha=-2)
+        products = _products(anchors[rows], pool)
+        yield rows, torch.add(norms, products, alpha=-2, out=products)
+
+
+def _products(anchors: Tensor, pool: Tensor) -> Tensor:
+    # NumPy's are faster on an AMD CPU, but on several cores its threads and torch's would fight.
+    if pool.is_cpu and torch.get_num_threads() == 1:
+        with _blas().limit(limits=1), np.errstate(all="ignore"):
+            return torch.from_numpy(anchors.numpy() @ pool.numpy().T)
+    return anchors @ pool.T
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _smallest(distances: Tensor, k: int) -> Indices:

@@ -54,3 +54,31 @@ def test_shards_give_the_matches_and_ranks_of_one_bank(sharded, layout, ties):
             assert_array_equal(found[name], expected)
     assert len(whole.ranks())
     assert sorted(sharded.ranks().tolist()) == sorted(whole.ranks().tolist())
+
+
+@pytest.mark.parametrize("sizes", [[1], [3, 0, 5], [2, 50], [0, 1000]], ids=str)
+@pytest.mark.parametrize("layout", ["unequal domains", "one class"])
+def test_chunks_of_any_size_from_one_reused_array_arrive_whole(sharded, monkeypatch, layout, sizes):
+    tags, points = examples(LAYOUTS[layout], ties=False)
+    monkeypatch.setattr("dgbench.harness.cluster.match_actor.PARCEL_BYTES", points[:7].nbytes)
+
+    def chunks():
+        reused = np.empty_like(points)
+        for part in np.split(points, np.cumsum(sizes * len(points))[: len(points)]):
+            reused[: len(part)] = part
+            yield reused[: len(part)]
+
+    whole = RepresentationBank()
+    whole.fill(tags, [points])
+    sharded.fill(tags, chunks())
+    assert_array_equal(sharded.nearest(3).pool, whole.nearest(3).pool)
+
+
+def test_only_the_fill_that_starts_the_actors_counts_as_starting(sharded):
+    tags, points = examples(LAYOUTS["one class"], ties=False)
+    sharded.close()
+    before = sharded.starting_seconds
+    sharded.fill(tags, [points])
+    started = sharded.starting_seconds
+    sharded.fill(tags, [points])
+    assert before < started == sharded.starting_seconds

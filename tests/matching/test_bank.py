@@ -3,6 +3,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +15,15 @@ from dgbench.harness.matching.metrics import stable_features
 from dgbench.harness.matching.tables import perfect_matches, random_matches
 
 seeds = st.integers(0, 10**6)
+
+
+@pytest.fixture(scope="module", params=[1, 2], ids=["one thread", "two threads"])
+def threads(request):
+    """Their number decides which library multiplies."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
 
 
 def awkward_case(seed, n=40):
@@ -47,6 +57,7 @@ def cell(table, row, domain):
     return table.pool[start : start + table.count[row, domain]].tolist()
 
 
+@pytest.mark.usefixtures("threads")
 @given(seeds, st.integers(1, 4), st.sampled_from([7, 2**22]))
 def test_nearest_agrees_with_brute_force(seed, k, block):
     tags, z = awkward_case(seed)
@@ -65,6 +76,7 @@ def test_nearest_agrees_with_brute_force(seed, k, block):
             assert gaps[found].tolist() == sorted(gaps[pool])[:k]
 
 
+@pytest.mark.usefixtures("threads")
 def test_a_large_shared_offset_does_not_hide_the_nearest():
     rng = np.random.default_rng(0)
     z = (1000 + rng.normal(scale=0.01, size=(200, 16))).astype(np.float32)
@@ -73,6 +85,7 @@ def test_a_large_shared_offset_does_not_hide_the_nearest():
     assert filled(tags, z).nearest().draw(np.arange(100), rng)[:, 1].tolist() == exact.tolist()
 
 
+@pytest.mark.usefixtures("threads")
 @given(seeds)
 def test_metrics_equal_the_mean_over_every_way_to_break_ties(seed):
     tags, z = awkward_case(seed, n=22)
@@ -92,7 +105,9 @@ def test_metrics_equal_the_mean_over_every_way_to_break_ties(seed):
     assert found.mean_rank == pytest.approx(np.mean([r.mean() for r in ranks]))
 
 
-@pytest.mark.parametrize("value", [0.0, 0.1234567, np.nan])
+@pytest.mark.usefixtures("threads")
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("value", [0.0, 0.1234567, np.nan, np.inf])
 def test_a_collapsed_network_scores_chance(value):
     tags = Tags(np.zeros(100, int), np.repeat([0, 1], 50), np.tile(np.arange(50), 2))
     found = stable_features(filled(tags, np.full((100, 37), value, np.float32)).ranks(), Scoring())
