@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, kl_div, normalize
+from torch.nn.functional import cross_entropy, kl_div, linear, normalize, one_hot
 
 from dgbench.harness.core import Batch, Method, register_method, setting
 from dgbench.harness.core.method import Needs
@@ -17,15 +17,47 @@ class Adversary(nn.Module):
     def __init__(self, n_features: int, width: int, n_domains: int, n_classes: int | None) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            nn.Linear(n_features, width), nn.ReLU(), nn.Linear(width, n_domains)
+            nn.Linear(n_features, width), nn.ReLU(inplace=True), nn.Linear(width, n_domains)
         )
         self.classes = nn.Embedding(n_classes, n_features) if n_classes else None
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
-        if self.classes is not None:
-            features = features + self.classes(labels)
-        logits: Tensor = self.layers(features)
+        logits: Tensor = self.layers(self._inputs(features, labels))
         return logits
+
+    def _inputs(self, features: Tensor, labels: Tensor) -> Tensor:
+        return features if self.classes is None else features + self.classes(labels)
+
+    @torch.no_grad()
+    def set_gradients(
+        self, features: Tensor, labels: Tensor, domains: Tensor, weight: float
+    ) -> None:
+        """Of the mean of cross-entropy + weight * |its slope in the features|^2.
+
+        `domains` is one-hot. Autograd would need a second derivative here, and twice the time.
+        """
+        (w1, b1, w2, b2), n = self.layers.parameters(), len(features)
+        inputs = self._inputs(features, labels)
+        hidden = linear(inputs, w1, b1).relu_()
+        active = hidden.sign()
+        chances = linear(hidden, w2, b2).softmax(1)
+        errors = chances - domains
+        d_logits = errors / n
+        if weight:
+            hidden_slopes = (errors @ w2).mul_(active)
+            d_slopes = (hidden_slopes @ w1).mul_(2 * weight / n)
+            d_hidden_slopes = linear(d_slopes, w1).mul_(active)
+            through_softmax = linear(d_hidden_slopes, w2).mul_(chances)
+            d_logits += through_softmax - chances * through_softmax.sum(1, keepdim=True)
+        d_hidden = (d_logits @ w2).mul_(active)
+        w1.grad, b1.grad = d_hidden.T @ inputs, d_hidden.sum(0)
+        w2.grad, b2.grad = d_logits.T @ hidden, d_logits.sum(0)
+        if weight:
+            w1.grad.addmm_(hidden_slopes.T, d_slopes)
+            w2.grad.addmm_(errors.T, d_hidden_slopes)
+        if self.classes is not None:
+            by_class = d_hidden.new_zeros(self.classes.num_embeddings, len(w1))
+            self.classes.weight.grad = by_class.index_add_(0, labels, d_hidden) @ w1
 
 
 @register_method("dann")
@@ -57,20 +89,18 @@ class DANN(Method):
     def step(self, batch: Batch) -> Tensor:
         # The adversary's turns reuse these features, so they take nothing from the budget.
         features = self.network.features(batch.x)
+        domains = one_hot(batch.domain, batch.n_domains).float()
         for _ in range(self.settings.adversary_steps):
-            descend(self.adversary_optimizer, self.adversary_loss(features.detach(), batch))
+            self.adversary.set_gradients(features, batch.y, domains, self.settings.gradient_penalty)
+            self.adversary_optimizer.step()
         risk = cross_entropy(self.network.head(features), batch.y)
         exposure = self.exposure(self.adversary(features, batch.y), batch)
-        return descend(self.optimizer, risk + self.settings.penalty * exposure)
-
-    def adversary_loss(self, features: Tensor, batch: Batch) -> Tensor:
-        weight = self.settings.gradient_penalty
-        features.requires_grad_(weight > 0)
-        loss = cross_entropy(self.adversary(features, batch.y), batch.domain, reduction="sum")
-        if weight > 0:
-            (slopes,) = torch.autograd.grad(loss, features, create_graph=True)
-            loss = loss + weight * slopes.square().sum()
-        return loss / len(features)
+        loss = risk + self.settings.penalty * exposure
+        self.optimizer.zero_grad()
+        own = [p for group in self.optimizer.param_groups for p in group["params"]]
+        loss.backward(inputs=own)  # and no gradient for the adversary
+        self.optimizer.step()
+        return loss
 
     def exposure(self, guesses: Tensor, batch: Batch) -> Tensor:
         """How much the features give away, judged by the adversary's logits."""
@@ -102,12 +132,3 @@ class AFLAC(DANN):
     def exposure(self, guesses: Tensor, batch: Batch) -> Tensor:
         wanted = self.domain_given_label[batch.y]
         return kl_div(guesses.log_softmax(1), wanted, reduction="batchmean")
-
-
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
-    """One step of one player, with no gradient worked out for the other."""
-    optimizer.zero_grad()
-    own = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
-    loss.backward(inputs=own)
-    optimizer.step()
-    return loss

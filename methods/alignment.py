@@ -1,10 +1,12 @@
 """MMD and CORAL, plain and within each class: penalties on how domains' features differ.
 
 Each is a weighted sum over the pairs of examples in a batch, so the cost depends neither on the
-number of classes nor on the square of the number of features.
+number of classes nor on the square of the number of features. Each comes with its gradient, which
+takes fewer matrix products than autograd would.
 """
 
 from dataclasses import dataclass
+from math import comb
 from typing import Any, ClassVar, Self
 
 import torch
@@ -22,23 +24,23 @@ class Groups:
     """A batch's examples, grouped by class and domain. Groups of one class are compared."""
 
     together: Tensor  # (examples, examples): 1 where two are in one group
-    size: Tensor  # (examples,): the size of each one's group
     signs: Tensor  # (examples, examples): how often their product occurs in the squared gaps
+    size: Tensor  # (examples, 1): the size of each one's group
+    share: Tensor  # (examples, 1): 1 / size, or 0 in a group too small to compare
 
     @classmethod
     def of(cls, classes: Tensor, domains: Tensor, n_domains: int) -> Self:
-        same_class = (classes[:, None] == classes).float()
-        together = same_class * (domains[:, None] == domains)
-        size = together.sum(1)
-        usable = size >= 2
-        n_groups = (same_class @ (usable / size)).round()
+        same_class, together = _equal(classes), _equal(classes * n_domains + domains)
+        size = together.sum(1, keepdim=True)
+        share = (size >= 2) / size
+        n_groups = (same_class @ share).round_()
         # Over the pairs of m groups, the sum of |a - b|^2 is m * sum |a|^2 - |sum a|^2.
-        signs = (together * n_groups - same_class) * (usable[:, None] & usable)
-        return cls(together, size, signs / (n_domains * (n_domains - 1) / 2))
+        return cls(together, (together * n_groups).sub_(same_class), size, share)
 
-    def squared_gap(self, products: Tensor, divisor: Tensor) -> Tensor:
-        """The squared distance between groups' sums over `divisor`, given all inner products."""
-        return (products * (self.signs / divisor.outer(divisor))).sum()
+
+def _equal(ids: Tensor) -> Tensor:
+    ids = ids.float()  # a CPU compares floats many at a time
+    return (ids[:, None] - ids).eq_(0)
 
 
 class Alignment(Method):
@@ -57,13 +59,18 @@ class Alignment(Method):
     def loss(self, batch: Batch) -> Tensor:
         features = self.network.features(batch.x)
         classes = batch.y if self.within_classes else torch.zeros_like(batch.y)
-        groups = Groups.of(classes, batch.domain, batch.n_domains)
+        fixed = features.detach()
         # A shift changes no discrepancy, and small products lose less to rounding.
-        discrepancy = self.discrepancy(features - features.detach().mean(0), groups)
+        value, slopes = self.discrepancy(
+            fixed - fixed.mean(0), Groups.of(classes, batch.domain, batch.n_domains)
+        )
+        # The second term is zero, and carries the gradient.
+        discrepancy = value + (slopes * (features - fixed)).sum()
         risk = cross_entropy(self.network.head(features), batch.y)
-        return risk + self.settings.penalty * discrepancy
+        return risk.add(discrepancy, alpha=self.settings.penalty / comb(batch.n_domains, 2))
 
-    def discrepancy(self, features: Tensor, groups: Groups) -> Tensor:
+    def discrepancy(self, features: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
+        """Its sum over pairs of groups, and that sum's gradient in the features."""
         raise NotImplementedError
 
 
@@ -77,16 +84,18 @@ class MMD(Alignment):
         rates = -torch.tensor(GAMMAS, device=self.task.device)
         self.register_buffer("rates", rates, persistent=False)
 
-    def discrepancy(self, features: Tensor, groups: Groups) -> Tensor:
+    def discrepancy(self, features: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
         products = features @ features.T
-        norms = products.diagonal()
-        distances = (norms[:, None] + norms).sub(products, alpha=2).flatten()
-        fixed = distances.detach()
+        norms = products.diagonal().contiguous()
+        distances = (norms[:, None] + norms).sub_(products, alpha=2)
         # exp(-40) is nothing beside 1, and underflow is very slow on a CPU.
-        terms = self.rates.outer(fixed).clamp_(-40, 0).exp_()
-        # The last factor is zero but carries the slope, which spares autograd seven matrices.
-        kernel = terms.sum(0).addcmul(self.rates @ terms, distances - fixed)
-        return groups.squared_gap(kernel.view_as(products), groups.size)
+        terms = self.rates.outer(distances.flatten()).clamp_(-40, 0).exp_()
+        weights = (groups.share * groups.share.T).mul_(groups.signs)
+        pulls = (self.rates @ terms).view_as(weights).mul_(weights).fill_diagonal_(0)
+        slopes = torch.addmm(
+            features * pulls.sum(1, keepdim=True), pulls, features, beta=4, alpha=-4
+        )
+        return (terms @ weights.flatten()).sum(), slopes
 
 
 @register_method("cmmd")
@@ -104,14 +113,20 @@ class ConditionalMMD(MMD):
 class CORAL(Alignment):
     """Aligns the means and covariances of the domains' features."""
 
-    def discrepancy(self, features: Tensor, groups: Groups) -> Tensor:
-        centred = features - (groups.together / groups.size) @ features
-        means = groups.squared_gap(features @ features.T, groups.size)
+    def discrepancy(self, features: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
+        width, parts = features.shape[1], features * groups.share
+        of_means = (groups.signs @ parts).mul_(groups.share * (2 / width))
+
+        scale = (groups.share * groups.size / (groups.size - 1).clamp_(min=1)).sqrt_()
+        centred = torch.addmm(features, groups.together, parts, alpha=-1).mul_(scale)
         # The inner product of xx' and yy' is (x'y)^2, so no covariance is ever formed.
-        degrees = (groups.size - 1).clamp(min=1)
-        covariances = groups.squared_gap((centred @ centred.T).square(), degrees)
-        width = features.shape[1]
-        return means / width + covariances / width**2
+        pulls = (centred @ centred.T).mul_(groups.signs)
+        # These sum to zero in each group, so the centring adds nothing to the gradient.
+        of_covariances = (pulls @ centred).mul_(scale * (4 / width**2))
+
+        # The two terms have degrees 2 and 4 in the features, so Euler's theorem gives their values.
+        value = (of_means.add(of_covariances, alpha=0.5) * features).sum() / 2
+        return value, of_means.add_(of_covariances)
 
 
 @register_method("ccoral")
