@@ -5,7 +5,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 from torch.nn.functional import cross_entropy
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 
 def naive_mmd(a, b):
@@ -79,6 +82,25 @@ def test_conditional_coral_at_domainnets_size_forms_no_covariance(batch_of, meth
     batch.x.requires_grad_()
     method = method_for("ccoral", batch)
     sizes = []
-    with torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), lambda _: 0):
-        method.loss(batch)
-    assert max(sizes) <= method.network.head.weight.numel() < 2048**2
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            result = operation(*args, **kwargs or {})
+            sizes.extend(t.numel() for t in tree_leaves(result) if torch.is_tensor(t))
+            return result
+
+    with Watch():
+        method.loss(batch).backward()
+    assert max(sizes) == method.network.head.weight.numel() < 2048**2
+
+
+@pytest.mark.parametrize("name", ["mmd", "cmmd", "coral", "ccoral"])
+@pytest.mark.parametrize(("spread", "gap"), [(0.003, 0.001), (0.05, 0.05), (1, 30)])
+def test_the_penaltys_gradient_is_exact_at_any_scale(name, spread, gap, batch_of, method_for):
+    batch = batch_of([[0, 1, 1] * 8] * 3, width=32)
+    x = batch.x = (spread * batch.x + gap * batch.domain[:, None]).requires_grad_()
+    silent = nn.Linear(32, 2).requires_grad_(False)
+    silent.weight.zero_()
+    (found,) = torch.autograd.grad(method_for(name, batch, head=silent, penalty=1).loss(batch), x)
+    (exact,) = torch.autograd.grad(naive_penalty(name, x.double(), batch), x)
+    assert (found - exact).norm() <= 1e-4 * exact.norm()
