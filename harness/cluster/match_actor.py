@@ -126,7 +126,8 @@ def _in_parcels(chunks: Iterable[NDArray[np.float32]]) -> Iterator[NDArray[np.fl
         if len(chunk):
             parcel[used : used + len(chunk)] = chunk
             used += len(chunk)
-    yield parcel[:used]
+    if used:
+        yield parcel[:used]
 
 
 def _balance_classes(labels: Indices, shards: int) -> Indices:

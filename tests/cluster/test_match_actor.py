@@ -58,8 +58,10 @@ def test_shards_give_the_matches_and_ranks_of_one_bank(sharded, layout, ties):
 
 @pytest.mark.parametrize("sizes", [[1], [3, 0, 5], [2, 50], [0, 1000]], ids=str)
 @pytest.mark.parametrize("layout", ["unequal domains", "one class"])
-def test_chunks_of_any_size_from_one_reused_array_arrive_whole(sharded, monkeypatch, layout, sizes):
+@pytest.mark.parametrize("copies", [1, 512], ids=["inline", "through the object store"])
+def test_any_chunks_of_a_reused_array_arrive_whole(sharded, monkeypatch, layout, sizes, copies):
     tags, points = examples(LAYOUTS[layout], ties=False)
+    points = np.tile(points, copies)
     monkeypatch.setattr("dgbench.harness.cluster.match_actor.PARCEL_BYTES", points[:7].nbytes)
 
     def chunks():
