@@ -16,6 +16,7 @@ class Adversary(nn.Module):
 
     def __init__(self, n_features: int, width: int, n_domains: int, n_classes: int | None) -> None:
         super().__init__()
+        # `set_gradients` is derived for exactly these layers.
         self.layers = nn.Sequential(
             nn.Linear(n_features, width), nn.ReLU(inplace=True), nn.Linear(width, n_domains)
         )
@@ -32,7 +33,7 @@ class Adversary(nn.Module):
     def set_gradients(
         self, features: Tensor, labels: Tensor, domains: Tensor, weight: float
     ) -> None:
-        """Of the mean of cross-entropy + weight * |its slope in the features|^2.
+        """Set the gradients of the mean of cross-entropy + weight * |its slope in the features|^2.
 
         `domains` is one-hot. Autograd would need a second derivative here, and twice the time.
         """
@@ -44,6 +45,7 @@ class Adversary(nn.Module):
         errors = chances - domains
         d_logits = errors / n
         if weight:
+            # The slope is ((errors @ w2) * active) @ w1. Work back from its squared norm.
             hidden_slopes = (errors @ w2).mul_(active)
             d_slopes = (hidden_slopes @ w1).mul_(2 * weight / n)
             d_hidden_slopes = linear(d_slopes, w1).mul_(active)
@@ -98,7 +100,7 @@ class DANN(Method):
         loss = risk + self.settings.penalty * exposure
         self.optimizer.zero_grad()
         own = [p for group in self.optimizer.param_groups for p in group["params"]]
-        loss.backward(inputs=own)  # and no gradient for the adversary
+        loss.backward(inputs=[p for p in own if p.requires_grad])  # none for the adversary
         self.optimizer.step()
         return loss
 

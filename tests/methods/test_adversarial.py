@@ -74,3 +74,12 @@ def test_aflac_weighs_domains_equally_as_batches_do(batch_of, method_for):
     method = method_for("aflac", batch, task={"train": train})
     guesses = torch.tensor([[0.8, 0.2]] * 4).log()
     assert method.exposure(guesses, batch).item() == pytest.approx(math.log(0.5 / 0.4))
+
+
+def test_a_layer_frozen_between_steps_stays_as_it_is(batch_of, method_for):
+    batch = batch_of(LABELS)
+    method = method_for("dann", batch, features=nn.Linear(4, 4))
+    method.step(batch)
+    before = copy.deepcopy(method.network.features.requires_grad_(False).state_dict())
+    method.step(batch)
+    torch.testing.assert_close(method.network.features.state_dict(), before, atol=0, rtol=0)
