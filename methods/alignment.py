@@ -26,7 +26,7 @@ class Groups:
     together: Tensor  # (examples, examples): 1 where two are in one group
     signs: Tensor  # (examples, examples): how often their product occurs in the squared gaps
     size: Tensor  # (examples, 1): the size of each one's group
-    share: Tensor  # (examples, 1): 1 / size, or 0 in a group too small to compare
+    share: Tensor  # (examples, 1): 1 / size, or 0 to leave out a group too small to compare
 
     @classmethod
     def of(cls, classes: Tensor, domains: Tensor, n_domains: int) -> Self:
@@ -78,6 +78,7 @@ class Alignment(Method):
 class MMD(Alignment):
     """Aligns the domains' features by maximum mean discrepancy, with Gaussian kernels."""
 
+    version = 2
     rates: Tensor
 
     def setup(self) -> None:
@@ -87,15 +88,16 @@ class MMD(Alignment):
     def discrepancy(self, features: Tensor, groups: Groups) -> tuple[Tensor, Tensor]:
         products = features @ features.T
         norms = products.diagonal().contiguous()
-        distances = (norms[:, None] + norms).sub_(products, alpha=2)
+        distances = (norms[:, None] + norms).sub_(products, alpha=2).relu_()
         # exp(-40) is nothing beside 1, and underflow is very slow on a CPU.
-        terms = self.rates.outer(distances.flatten()).clamp_(-40, 0).exp_()
+        terms = self.rates.outer(distances.flatten()).clamp_(min=-40).exp_()
         weights = (groups.share * groups.share.T).mul_(groups.signs)
-        pulls = (self.rates @ terms).view_as(weights).mul_(weights).fill_diagonal_(0)
-        slopes = torch.addmm(
-            features * pulls.sum(1, keepdim=True), pulls, features, beta=4, alpha=-4
-        )
-        return (terms @ weights.flatten()).sum(), slopes
+        pulls = (self.rates @ terms).view_as(weights).mul_(weights)
+        # Equal features pull hardest and in no direction, which would leave only rounding error.
+        pulls.mul_(distances.sign())
+        # For each i, the sum over j of pulls[i, j] * (features[i] - features[j]).
+        pulled = torch.addmm(features * pulls.sum(1, keepdim=True), pulls, features, alpha=-1)
+        return (terms @ weights.flatten()).sum(), pulled.mul_(4)
 
 
 @register_method("cmmd")

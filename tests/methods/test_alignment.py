@@ -40,6 +40,16 @@ def penalty_of(method, batch):
     return (method.loss(batch) - cross_entropy(method.network(batch.x), batch.y)).item()
 
 
+def gradient_error(name, batch, method_for):
+    """Of the penalty alone, relative to float64's."""
+    x = batch.x.requires_grad_()
+    silent = nn.Linear(x.shape[1], 2).requires_grad_(False)
+    silent.weight.zero_()
+    (found,) = torch.autograd.grad(method_for(name, batch, head=silent, penalty=1).loss(batch), x)
+    (exact,) = torch.autograd.grad(naive_penalty(name, x.double(), batch), x)
+    return (found - exact).norm() / exact.norm()
+
+
 label_tables = st.integers(2, 7).flatmap(
     lambda n: st.lists(st.lists(st.integers(0, 2), min_size=n, max_size=n), min_size=2, max_size=4)
 )
@@ -98,9 +108,13 @@ def test_conditional_coral_at_domainnets_size_forms_no_covariance(batch_of, meth
 @pytest.mark.parametrize(("spread", "gap"), [(0.003, 0.001), (0.05, 0.05), (1, 30)])
 def test_the_penaltys_gradient_is_exact_at_any_scale(name, spread, gap, batch_of, method_for):
     batch = batch_of([[0, 1, 1] * 8] * 3, width=32)
-    x = batch.x = (spread * batch.x + gap * batch.domain[:, None]).requires_grad_()
-    silent = nn.Linear(32, 2).requires_grad_(False)
-    silent.weight.zero_()
-    (found,) = torch.autograd.grad(method_for(name, batch, head=silent, penalty=1).loss(batch), x)
-    (exact,) = torch.autograd.grad(naive_penalty(name, x.double(), batch), x)
-    assert (found - exact).norm() <= 1e-4 * exact.norm()
+    batch.x = spread * batch.x + gap * batch.domain[:, None]
+    assert gradient_error(name, batch, method_for) <= 1e-4
+
+
+@pytest.mark.parametrize("name", ["mmd", "cmmd"])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_equal_features_add_no_noise_to_mmds_gradient(name, copies, batch_of, method_for):
+    batch = batch_of([[0] * 8 + [1] * 8] * 2, width=64)
+    batch.x = (3 * batch.x)[::copies].repeat_interleave(copies, 0)
+    assert gradient_error(name, batch, method_for) <= 1e-4
