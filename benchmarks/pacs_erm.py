@@ -44,19 +44,21 @@ from measuring import (
     stored_records,
 )
 
+from dgbench.harness.study.hardware import cpu_has_bfloat16
+
 CPU_SIZES = {"share": 0.05, "steps": 30, "image_size": 112}
 GPU_SIZES = {"share": 1.0, "steps": 600, "image_size": 224}
 EVALUATIONS = 2
 
 
-def targets_by_precision(gpu: bool) -> dict[str, float]:
-    if gpu:
+def targets_by_precision(args: argparse.Namespace) -> dict[str, float]:
+    if args.gpu:
         return {"auto": 3.0}
-    capabilities = torch.cpu.get_capabilities()
-    if any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16")):
-        return {"float32": 1.25, "bfloat16": 2.3}
-    print("bfloat16 is not measured: this CPU has no bf16 instructions, and would emulate them.")
-    return {"float32": 1.25}
+    if not cpu_has_bfloat16():
+        print("This CPU has no bf16 instructions: bfloat16 is emulated, and only with --emulate.")
+        if not args.emulate:
+            return {"float32": 1.25}
+    return {"float32": 1.25, "bfloat16": 2.3}
 
 
 def run_dgbench(args: argparse.Namespace, data: Path, precision: str) -> None:
@@ -105,6 +107,7 @@ def main() -> None:
     parser = options(__doc__, repeats=2)
     parser.add_argument("peer", nargs="?", help="the peer's shell command")
     parser.add_argument("--gpu", action="store_true", help="run both sides on a GPU")
+    parser.add_argument("--emulate", action="store_true", help="time bf16 on any CPU; very slow")
     parser.add_argument("--threads", type=int, default=len(cores), help="and cores, for each side")
     parser.add_argument("--batch-size", type=int, default=32, help="per domain")
     sizes = GPU_SIZES if "--gpu" in sys.argv else CPU_SIZES
@@ -122,7 +125,7 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = str(args.threads)
     if not args.gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    targets = targets_by_precision(args.gpu)
+    targets = targets_by_precision(args)
     with scratch() as data:
         images = link_pacs(data / "PACS", args.share)
         announce(

@@ -24,7 +24,7 @@ from dgbench.harness.results.status import status
 from dgbench.harness.results.store import Store
 from dgbench.harness.study.agenda import Agenda
 from dgbench.harness.study.document import Config
-from dgbench.harness.study.hardware import Hardware, this_machine
+from dgbench.harness.study.hardware import Hardware, cpu_has_bfloat16, this_machine
 from dgbench.harness.study.merging import with_earlier_cells
 from dgbench.harness.study.plan import Plan, make_plan
 from dgbench.harness.study.reading import Study, read_study
@@ -163,6 +163,12 @@ def _check_ready(
     else:
         for spec in distinct_setups(job.spec for job in jobs):
             try_out(spec)
+        on_cpu = {job.spec.train["precision"] for job in jobs if not job.gpus}
+        if "bfloat16" in on_cpu and not cpu_has_bfloat16():
+            log.warning(
+                "This CPU has no bfloat16 instructions, and emulating them can make training many "
+                "times slower. For speed, set train.precision: float32."
+            )
 
 
 def _told_to_autoscale(plans: list[Plan]) -> bool:

@@ -61,5 +61,10 @@ def gpus_have_bfloat16() -> bool:
     return bool(devices) and all(torch.cuda.get_device_capability(d)[0] >= 8 for d in devices)
 
 
+def cpu_has_bfloat16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 def this_machine() -> Hardware:
     return Hardware([Node(os.cpu_count() or 1, usable_gpus())], gpus_have_bfloat16())

@@ -131,3 +131,15 @@ def test_bfloat16_leaves_features_and_losses_in_float32(loop_of, digits):
     assert fast.dtype == torch.float32 and not torch.equal(fast, exact)
     torch.testing.assert_close(fast, exact, atol=0.15, rtol=0.1)
     assert loops[0].record.spec.id != loops[1].record.spec.id
+
+
+@pytest.mark.parametrize(
+    ("precision", "instructions", "warns"),
+    [("bf16", "avx2", True), ("bf16", "amx_bf16", False), ("auto", "avx2", False)],
+)
+def test_bfloat16_on_a_cpu_that_would_emulate_it_is_warned_of(
+    precision, instructions, warns, digits, train, monkeypatch, caplog
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {instructions: True})
+    train(digits(train={"steps": 1, "precision": precision}, resources={"gpus": 0}))
+    assert ("no bfloat16 instructions" in caplog.text) is warns
