@@ -1,5 +1,7 @@
 """The command line: it parses, calls the Python API and prints."""
 
+import atexit
+import gc
 import json
 import logging
 import os
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from dgbench import harness
+from dgbench.harness.core.allocator import keep_freed_memory
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.reporting import Format
 from dgbench.harness.reporting.escaping import printable, to_csv
@@ -59,6 +62,8 @@ def run(
     """Run the trials that a study still lacks, and print its tables."""
     # A scheduler's SIGTERM gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if in_process:
+        keep_freed_memory()
     result = harness.run(
         *configs,
         out=out,
@@ -182,6 +187,7 @@ def predict(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python's last collections walk all of torch, for a second
     handler = logging.StreamHandler()
     handler.setFormatter(_WarningFormat())
     logging.getLogger("dgbench").addHandler(handler)

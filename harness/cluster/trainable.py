@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from ray import tune
 
 from dgbench.harness.cluster.match_actor import ActorBank, check_reservation
+from dgbench.harness.core.allocator import keep_freed_memory
 from dgbench.harness.core.jobs import Job, Outcome
 from dgbench.harness.results.store import Store
 from dgbench.harness.study.plugins import Plugin
@@ -29,6 +30,7 @@ class Worker(tune.Trainable):
         return type(cls.__name__, (cls,), {"out": out, "plugins": tuple(plugins)})
 
     def setup(self, config: dict[str, Any]) -> None:
+        keep_freed_memory()
         for plugin in self.plugins:
             plugin.load()
         self.store = Store(self.out)

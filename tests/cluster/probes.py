@@ -1,6 +1,7 @@
 """A plugin whose methods stop at gates, so that a test can strike at a known step."""
 
 import os
+import resource
 import signal
 import time
 from dataclasses import replace
@@ -52,6 +53,19 @@ class Witness(ERM):
         node, gpus = os.environ.get("TEST_NODE"), os.environ.get("CUDA_VISIBLE_DEVICES")
         self.notes += [f"{node}:{gpus}", __file__]
         wait_at("witness")
+
+
+@register_method("refills")
+class Refills(ERM):
+    """Notes the fewest page faults that filling 64 MB took, which glibc would map each time."""
+
+    def setup(self):
+        self.notes.append(str(min(self.faults_to_fill() for _ in range(10))))
+
+    def faults_to_fill(self):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        torch.ones(2**24)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
 
 
 @register_method("raises")
