@@ -1,7 +1,5 @@
 """The command line: it parses, calls the Python API and prints."""
 
-import atexit
-import gc
 import json
 import logging
 import os
@@ -187,7 +185,6 @@ def predict(
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # or Python's last collections walk all of torch, for a second
     handler = logging.StreamHandler()
     handler.setFormatter(_WarningFormat())
     logging.getLogger("dgbench").addHandler(handler)

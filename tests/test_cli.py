@@ -99,3 +99,20 @@ def test_every_shipped_study_is_valid_and_cites_only_its_own_rows(name):
     config = read_study(name).config
     cited = {label for entry in config.published for label in entry.figures}
     assert cited <= {method.title for method in config.methods}
+
+
+def test_a_log_that_a_plugin_leaves_open_is_written(tmp_path):
+    (tmp_path / "study.yaml").write_text(STUDY)
+    (tmp_path / "chatty.py").write_text(
+        "from dgbench.harness.core import register_method\n"
+        "from dgbench.methods.erm import ERM\n"
+        "LOG = open('steps.log', 'w')\n"
+        "@register_method('chatty')\n"
+        "class Chatty(ERM):\n"
+        "    def setup(self):\n"
+        "        LOG.write('set up')\n"
+    )
+    command = [sys.executable, "-c", "from dgbench.harness.cli import main; main()", "run"]
+    changes = ["--set", "plugins=[chatty.py]", "--set", "methods=[chatty]", "--set", "seeds=1"]
+    subprocess.run([*command, "study.yaml", "--in-process", *changes], cwd=tmp_path, check=True)
+    assert (tmp_path / "steps.log").read_text() == "set up"
