@@ -20,6 +20,7 @@ def dgbench(monkeypatch, capsys, tmp_path):
     """Runs the command in this process, and gives its status, stdout and stderr."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(cli, "keep_freed_memory", lambda: None)  # it would outlast the test
     log = cli.logging.getLogger("dgbench")
     monkeypatch.setattr(log, "propagate", True)
     (tmp_path / "my study.yaml").write_text(STUDY)
