@@ -13,6 +13,15 @@ Encoding = Literal["utf-8", "latin-1"]
 Disclosure = Literal["group_labels", "fits_on_validation", "target_batches"]
 
 
+class Finding(BaseModel, frozen=True):
+    """What was found in the data behind a figure, and what was done about it."""
+
+    # The first two count the source examples that were kept out of training, as they would leak.
+    kind: Literal["copies", "split_groups", "data", "backbone"]
+    message: str  # its first line stands alone; any further lines each give a file or a row
+    count: int | None = None
+
+
 class Candidate(BaseModel):
     """One point of a cell's search. Cells may share a trial, and a cell may draw one twice."""
 
@@ -44,6 +53,7 @@ class Cell(BaseModel):
     headline_over: Combination = "average"  # how its targets combine
     metric_versions: dict[str, str] = {}  # of those that are not built in
     disclosures: list[Disclosure] = []
+    findings: list[Finding] = []
     seed: int
     # Cells may be pooled in a row only where all three keys agree. None covers titles or seeds.
     data_key: str  # the data's content and settings
@@ -98,7 +108,7 @@ class StudyIndex(BaseModel):
     selection: list[Rule]
     cells: list[Cell]
     published: list[Published] = []
-    notes: list[str] = []  # the data check's warnings, such as leaks and skipped images
+    notes: list[str] = []  # of the whole study; up to format 2, also the data check's warnings
     runs: dict[str, StoredRun] = {}
     # The version that code first had in this folder, by a digest that leaves out its comments.
     code_versions: dict[str, str] = {}

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from dgbench.harness.core.settings import Combination, TaskKind
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ENGINE_VERSION = 1  # raise it when a fix outside any method or dataset changes results
 UNDEFINED_SCORE = -1e30  # below any other, where the validation metric has no value
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.config.schema import StudyConfig
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.core.index import Cell, Disclosure
+from dgbench.harness.core.index import Cell, Disclosure, Finding
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import method_class
 from dgbench.harness.core.settings import Training
@@ -48,6 +48,7 @@ def row_cell(
     if recipe.size > 1:
         search["scheduler"] = config.search.scheduler
     part = scenario.dataset.scored_on
+    doubts = maker.backbones.warnings(reference.backbone, maker.scenario)
     return Cell(
         key="",
         dataset=scenario.title,
@@ -63,6 +64,7 @@ def row_cell(
         headline_over=maker.headline_over,
         metric_versions=spec.metric_versions,
         disclosures=_disclosures(recipe, specs, scenario),
+        findings=[*scenario.findings, *(Finding(kind="backbone", message=m) for m in doubts)],
         seed=0,
         # Both parts are scored by the same trials, but their figures must not be pooled.
         data_key=scenario.data_key if part == "target" else digest([scenario.data_key, part]),

@@ -10,6 +10,7 @@ from dgbench.harness.config.schema import StudyEntry
 from dgbench.harness.core.dataset import Dataset, ImageArray, ImageFiles, InputKind, Inputs, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
+from dgbench.harness.core.index import Finding
 from dgbench.harness.core.match_tables import has_true_matches
 from dgbench.harness.core.records import Component
 from dgbench.harness.core.settings import Augmentation, TaskKind
@@ -32,6 +33,7 @@ class Scenario:
     targets: list[str]  # empty when testing on the test split
     image_size: int | None = None  # of what the network gets
     text_pairs: bool = False
+    findings: tuple[Finding, ...] = ()
     # Shared by a dataset's scenarios, so that its images are looked at once for each size.
     _fingerprints: dict[int, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -72,7 +74,7 @@ def examine(
     if report.errors:
         return report, []
     try:
-        return report, list(_scenarios(entry, dataset, seed, list(report.counts.index)))
+        return report, list(_scenarios(entry, dataset, seed, report))
     except InputError as error:
         report.errors.append(str(error))
         return report, []
@@ -97,8 +99,10 @@ def load_scenarios(study: Study) -> tuple[list[Scenario], list[str]]:
 
 
 def _scenarios(
-    entry: StudyEntry, dataset: Dataset, seed: int, loaded: list[str]
+    entry: StudyEntry, dataset: Dataset, seed: int, report: DataReport
 ) -> Iterator[Scenario]:
+    loaded = list(report.counts.index)
+    findings = tuple(Finding(kind="data", message=shortened(text)) for text in report.warnings)
     # The default `domains` would read the files once more.
     roles = Roles(
         dataset, loaded if type(dataset).domains is Dataset.domains else dataset.domains()
@@ -138,6 +142,7 @@ def _scenarios(
             targets=targets,
             image_size=_image_size(inputs),
             text_pairs=isinstance(inputs, Texts) and inputs.frame.shape[1] == 2,
+            findings=findings,
             _fingerprints=by_size,
         )
 
