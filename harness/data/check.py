@@ -12,7 +12,6 @@ from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.census import Census
 from dgbench.harness.data.class_coverage import coverage_warnings
 from dgbench.harness.data.coded_table import UNMARKED, VALIDATION
-from dgbench.harness.data.copies import copy_warnings
 from dgbench.harness.data.giveaways import giveaways
 from dgbench.harness.data.loading import load_leniently
 from dgbench.harness.data.phrases import quoted, some_names
@@ -66,7 +65,6 @@ def inspect_data(dataset: Dataset) -> DataReport:
         *_doubts_about_inputs(census),
         *_twins(census, "Domain", census.domains, census.coded.domains),
         *_doubts_about_classes(census),
-        *copy_warnings(census),
         *_small_domains(census),
     ]
     return report
