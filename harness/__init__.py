@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dgbench.harness.moved import serve_moved_modules
-
 if TYPE_CHECKING:
     from dgbench.harness.commands.backbone_contract import check_backbone
     from dgbench.harness.commands.checking import check_data, prepare_data
@@ -66,8 +64,6 @@ _MODULES = {
     "study_schema": "config.editor_schema",
     "trials": "reporting.frames",
 }
-
-serve_moved_modules()
 
 
 def __getattr__(name: str) -> Any:
