@@ -1,10 +1,12 @@
 """The command line: it parses, calls the Python API and prints."""
 
 import gc
+import io
 import json
 import shlex
 import signal
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,11 +15,16 @@ import typer
 from dgbench import harness
 from dgbench.harness.commands import printing
 from dgbench.harness.commands.exits import exits_refused
+from dgbench.harness.commands.input_files import (
+    model_files,
+    refuse_overwriting,
+    results_files,
+)
 from dgbench.harness.commands.output_files import (
     AnyFormat,
+    figure_paths,
     report_format,
     table_encoder,
-    write_figures,
     write_output,
 )
 from dgbench.harness.commands.signs_of_life import signs_of_life
@@ -76,6 +83,7 @@ def schema(
     plugins: Plugins = None,
 ) -> None:
     """Print the JSON Schema of a study, for an editor."""
+    refuse_overwriting([output], plugins or ())
     write_output(json.dumps(harness.study_schema(plugins=plugins or ()), indent=1), output)
 
 
@@ -94,7 +102,7 @@ def run(
         bool, typer.Option("--in-process", help="Run trials one by one, without Ray.")
     ] = False,
     trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Run the plugins that a results folder stores.")
+        bool, typer.Option("--trust-code", help="Trust the plugins that a results folder names.")
     ] = False,
 ) -> None:
     """Run the trials that a study still lacks, and print its tables."""
@@ -179,17 +187,22 @@ def report(
     format = format or report_format(output)
     options: dict[str, Any] = {"select": select, "baseline": baseline, "by": by, "margin": margin}
     options |= {"metrics": metrics or (), "plugins": plugins or ()}
+    inputs = chain(plugins or (), *map(results_files, folders))
     if format == "pdf" or format == "svg":
         if table is not None:
             raise InputError(f"--table: {format} is for figures. For a table, give -o FILE.tex.")
         if output is None:
             raise InputError(f"--format {format}: say where with -o FOLDER or -o FILE.{format}.")
         files = harness.figures(*folders, format=format, figure=figure, **options)
-        for path in write_figures(files, format, output):
+        paths = figure_paths(list(files), format, output)
+        refuse_overwriting(paths, inputs)
+        for path, content in zip(paths, files.values(), strict=True):
+            write_output(content, path)
             print(printable(str(path)))
     elif figure is not None:
         raise InputError("--figure: give -o FILE.pdf or -o FILE.svg.")
     else:
+        refuse_overwriting([output], inputs)
         options |= {} if output else printing.screen()
         text = harness.render(*folders, format=format, spread=spread, table=table, **options)
         write_output(text, output)
@@ -271,13 +284,16 @@ def predict(
     plugins: Plugins = None,
 ) -> None:
     """Label new inputs, as CSV."""
-    encode = table_encoder(output)
+    encode, source = table_encoder(output), Path("/dev/stdin" if inputs == "-" else inputs)
+    refuse_overwriting([output], chain([source], plugins or (), model_files(folder)))
     with signs_of_life(inputs != "-"):  # which may be typed
         labelled = harness.predict(folder, inputs, id_column=id_column, plugins=plugins or ())
     write_output(encode(labelled), output)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal shows é as \xe9
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with printing.warnings_shown():
             app()

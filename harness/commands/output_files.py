@@ -52,7 +52,11 @@ def write_output(content: str | bytes, output: Path | None) -> None:
         content += "\n"
     if output is None:
         assert isinstance(content, str)
-        sys.stdout.write(content)
+        if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+            sys.stdout.write(content)
+        else:  # what is piped is data, and the same bytes as -o writes
+            sys.stdout.flush()
+            sys.stdout.buffer.write(content.encode())
         return
     try:
         _write_whole(output, content.encode() if isinstance(content, str) else content)
@@ -60,21 +64,17 @@ def write_output(content: str | bytes, output: Path | None) -> None:
         raise InputError(f"Cannot write {output}: {error.strerror}. Give another -o.") from error
 
 
-def write_figures(files: Mapping[str, bytes], format: FigureFormat, output: Path) -> list[Path]:
+def figure_paths(names: list[str], format: FigureFormat, output: Path) -> list[Path]:
     """One figure into a file with the format's suffix, or any number into a folder."""
     if output.suffix.lower() != f".{format}":
-        paths = [output / f"{name}.{format}" for name in files]
-    elif len(files) == 1:
-        paths = [output]
-    else:
+        return [output / f"{name}.{format}" for name in names]
+    if len(names) > 1:
         raise InputError(
             f"{output} can hold one figure. For the whole report end the name with .html, and for "
             f"every figure give --format {format} -o FOLDER. Or choose with --figure. "
-            f"{choices(list(files))}"
+            f"{choices(names)}"
         )
-    for path, content in zip(paths, files.values(), strict=True):
-        write_output(content, path)
-    return paths
+    return [output]
 
 
 def _by_suffix(

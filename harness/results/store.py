@@ -19,6 +19,7 @@ from dgbench.harness.core.index import Candidate, Cell, StudyIndex
 from dgbench.harness.core.records import FORMAT_VERSION, Artifact, Role, TrialRecord, TrialSpec
 
 Stored = TypeVar("Stored", bound=BaseModel)
+S3_ATTEMPTS = 6
 
 
 class StoreError(OSError):
@@ -43,7 +44,14 @@ class Store:
                 self._files, self._root = fs.FileSystem.from_uri(self.location)
             except (OSError, ValueError) as error:
                 raise InputError(f"Cannot open {location}: {error}") from error
+            if self._files.type_name == "s3":
+                # A URI cannot name a retry policy, and without one nothing is retried.
+                retries = fs.AwsStandardS3RetryStrategy(max_attempts=S3_ATTEMPTS)
+                self._files = fs.S3FileSystem(
+                    **self._files.__reduce__()[1][0], retry_strategy=retries
+                )
         self.damaged: dict[str, str] = {}  # name -> why, for each such file that was met
+        self.spared: set[Path] = set()  # files that a command was given, which `write` leaves
 
     def describe(self, name: str) -> str:
         """A file's whole path or address, for messages."""
@@ -60,6 +68,8 @@ class Store:
         """Readers see the old file or the new one, never a part."""
         self.check_claim()
         path = self._path(name)
+        if self.spared and Path(path).resolve() in self.spared:
+            return
         # An object store shows an object only once it is whole.
         atomic = self._files.type_name in ("s3", "gcs", "abfs")
         draft = name if atomic else f"{name}.{uuid.uuid4().hex}.tmp"
