@@ -22,6 +22,7 @@ def pytest_collection_modifyitems(items):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DGBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.delenv("RAY_ADDRESS", raising=False)
         yield
 

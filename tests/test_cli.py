@@ -264,8 +264,9 @@ def test_a_folder_runs_its_users_own_plugin_unasked(dgbench, folder_with_code):
     assert code == 0 and "signing" in tables and tables.endswith("kept/report.html\n")
 
 
-def test_stored_code_runs_only_when_trusted(dgbench, folder_with_code, tmp_path):
+def test_stored_code_runs_only_when_trusted(dgbench, folder_with_code, tmp_path, monkeypatch):
     folder_with_code.unlink()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     for option in ("--in-process", "--dry-run"):
         code, _, error = dgbench("run", "kept", option)
         assert code == 2 and "signing.py" in error and "--trust-code" in error
@@ -276,7 +277,7 @@ def test_stored_code_runs_only_when_trusted(dgbench, folder_with_code, tmp_path)
 
 @pytest.mark.parametrize(("answer", "status"), [("y\n", 0), ("\n", 2)])
 def test_a_terminal_is_asked(dgbench, folder_with_code, tmp_path, monkeypatch, answer, status):
-    folder_with_code.unlink()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     keyboard, terminal = os.openpty()
     with os.fdopen(keyboard, "w") as keys, os.fdopen(terminal) as typed:
         keys.write(answer)

@@ -14,7 +14,7 @@ from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.networks import build_network
 from dgbench.harness.backbones.settling import settle_backbone
 from dgbench.harness.backbones.standalone import exported_backbone, merge_lora, save_architecture
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.dataset import InputKind, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.method import Network
@@ -30,8 +30,7 @@ def check_backbone(
 
     Settings that a study would refuse raise `InputError`.
     """
-    for path in plugins:
-        Plugin.read(Path(path).absolute()).load()
+    load_named(plugins)
     try:
         written = Backbone(name=name, **settings | {"frozen": False})
     except ValidationError as error:

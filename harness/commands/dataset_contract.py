@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import DATASETS
@@ -25,8 +25,7 @@ def check_dataset(name: str, /, *, plugins: Iterable[str | Path] = (), **setting
 
     Settings or data that a study would refuse raise `InputError`. Nothing is downloaded.
     """
-    for path in plugins:
-        Plugin.read(Path(path).absolute()).load()
+    load_named(plugins)
     try:
         dataset = DATASETS[name](**settings)
     except ValidationError as error:

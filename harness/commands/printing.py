@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from dgbench.harness.commands.signs_of_life import terminal_freed
 from dgbench.harness.reporting.escaping import printable
 
 if TYPE_CHECKING:
@@ -24,6 +25,16 @@ MOST_EXAMPLES = 3  # of failures, and of damaged files
 
 def say(message: str) -> None:
     print(fit([message]), file=sys.stderr)
+
+
+def agrees_to_run(what: str) -> bool:
+    """Only someone at a terminal can."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    with terminal_freed():
+        say(what)
+        print("Run it? [y/N] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def fit(messages: Sequence[str], advice: str = "", height: int = SCREEN_HEIGHT) -> str:

@@ -19,12 +19,12 @@ from dgbench.harness.commands.exits import exits_refused
 from dgbench.harness.commands.extracting import extract_features
 from dgbench.harness.commands.in_process import run_in_process
 from dgbench.harness.commands.preview import Preview, preview
-from dgbench.harness.commands.printing import first_lines
+from dgbench.harness.commands.printing import agrees_to_run, first_lines
 from dgbench.harness.commands.progress import progress_display
 from dgbench.harness.commands.script_classes import refuse_script_classes
 from dgbench.harness.commands.signs_of_life import signs_of_life
-from dgbench.harness.commands.trust import ask_to_trust
 from dgbench.harness.config.document import Config, shipped_studies
+from dgbench.harness.config.plugins import Consent
 from dgbench.harness.config.reading import Study, read_study
 from dgbench.harness.config.stored import stored_studies
 from dgbench.harness.core.errors import InputError
@@ -88,21 +88,23 @@ def run(
     A config is a YAML file, the name of a shipped study, or a study as a dict. Each override is
     KEY=VALUE. Raises `InputError` before anything is trained.
 
-    A results folder in place of the configs runs every row in it. Plugins that only the folder
-    holds need `trust_code`, or a yes on a terminal.
+    A results folder in place of the configs runs every row in it. Plugins that you have not run
+    on this machine then need `trust_code`, or a yes on a terminal.
     """
     if in_process and address:
         raise InputError("Give --address or --in-process, not both.")
     address = None if in_process else address or os.environ.get("RAY_ADDRESS")
     address = None if address == "local" else address
     batches: Iterable[list[Study]]
+    consent: Consent = (lambda question: True) if trust_code else agrees_to_run
     if folder := _results_folder(configs):
-        trust = (lambda plugins: None) if trust_code else ask_to_trust
-        batches = stored_studies(Store(folder), list(overrides), trust)
+        batches = stored_studies(Store(folder), list(overrides), consent)
     else:
-        batches = [studies := _read_studies(configs, list(overrides))]
+        batches = [studies := _read_studies(configs, list(overrides), consent)]
         folder = Path("results", "+".join(study.name for study in studies))
     store = Store(folder if out is None else out)
+    # A file of winners that is being run is not written anew.
+    store.spared = {Path(c).expanduser().resolve() for c in configs if isinstance(c, str | Path)}
     with signs_of_life(progress):
         results = [_run_studies(b, store, dry_run, address, in_process, progress) for b in batches]
     plan = functools.reduce(operator.add, (result.plan for result in results))
@@ -175,10 +177,10 @@ def _results_folder(configs: Sequence[Config]) -> str | Path | None:
     return None
 
 
-def _read_studies(configs: Sequence[Config], overrides: list[str]) -> list[Study]:
+def _read_studies(configs: Sequence[Config], overrides: list[str], consent: Consent) -> list[Study]:
     if not configs:
         raise InputError("Name a study: a YAML file, or one from `dgbench list configs`.")
-    studies = [read_study(config, overrides) for config in configs]
+    studies = [read_study(config, overrides, consent) for config in configs]
     names: list[str] = []
     for study in studies:
         names.append(study.name)

@@ -1,21 +1,38 @@
-"""Users' own Python files: importing them, versioning them and carrying them to other nodes."""
+"""Users' own Python files: importing, trusting and versioning them, and carrying them elsewhere.
 
+Code runs only if the user has named it, now or earlier, or agreed to it. This machine remembers
+such code by its digest, so nothing that a results folder says can make code run.
+"""
+
+import contextlib
 import functools
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
+
+import platformdirs
 
 from dgbench.harness.config.live_code import is_framework, live_digest
-from dgbench.harness.config.source_files import Files, bytes_digest, module_files, with_neighbours
+from dgbench.harness.config.source_files import (
+    Files,
+    bytes_digest,
+    module_files,
+    statements,
+    with_neighbours,
+)
 from dgbench.harness.core.dataset import cache_folder
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.hashing import digest
-from dgbench.harness.core.index import Encoding, StoredPlugin
+from dgbench.harness.core.hashing import content_digest, digest
+from dgbench.harness.core.index import StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import REGISTRIES
 from dgbench.harness.readers.locks import file_lease
+
+Consent: TypeAlias = Callable[[str], bool]  # asked a question about code that is not trusted
 
 _loaded: dict[str, "Plugin"] = {}  # by module name
 
@@ -29,6 +46,7 @@ class Plugin:
 
     @classmethod
     def read(cls, path: Path) -> "Plugin":
+        path = path.expanduser().absolute()
         if not path.is_file():
             raise InputError(f"The plugin {path} does not exist. Paths start at the study's file.")
         if path.suffix != ".py" or "." in path.stem:
@@ -37,14 +55,43 @@ class Plugin:
 
     @classmethod
     def from_stored(cls, stored: StoredPlugin) -> "Plugin":
+        """The file at its path if that still says the same, and otherwise the stored source."""
+        path = Path(stored.path)
         files = {name: text.encode(stored.encoding) for name, text in stored.files.items()}
-        return cls(Path(stored.path), files)
+        if path.is_file():
+            here = cls.read(path)
+            if not files or statements(here.files) == statements(files):  # format 1 has no source
+                return here
+        return cls(path, files)
 
     def to_stored(self) -> StoredPlugin:
-        is_utf8 = all(c.decode(errors="replace").encode() == c for c in self.files.values())
-        encoding: Encoding = "utf-8" if is_utf8 else "latin-1"  # which holds any bytes
-        files = {name: content.decode(encoding) for name, content in self.files.items()}
-        return StoredPlugin(path=str(self.path), files=files, encoding=encoding)
+        try:
+            files = {name: content.decode() for name, content in self.files.items()}
+        except UnicodeDecodeError:
+            raise InputError(
+                f"The plugin {self.path}, or a module that it imports, is not UTF-8. Save it so."
+            ) from None
+        return StoredPlugin(path=str(self.path), files=files)
+
+    def trust(self) -> None:
+        with contextlib.suppress(OSError):  # with a read-only home, the user is asked next time
+            self._trust_file.parent.mkdir(parents=True, exist_ok=True)
+            self._trust_file.touch()
+
+    @functools.cached_property
+    def _trust_file(self) -> Path:
+        """Its folder stands for the code, and its name for a place where the user keeps that."""
+        code = content_digest(repr((self.path.name, statements(self.files))).encode())
+        place = digest(os.path.realpath(self.path.parent))
+        return platformdirs.user_state_path("dgbench") / "trusted" / code / place
+
+    def _if_trusted(self) -> "Plugin | None":
+        if os.path.exists(self._trust_file):  # noqa: PTH110, as it never raises
+            return self
+        if os.path.exists(self._trust_file.parent):  # noqa: PTH110
+            # In a stranger's folder, bytecode or other modules could be imported in its stead.
+            return replace(self, path=self._write_copy() / self.path.name)
+        return None
 
     @property
     def modules(self) -> set[str]:
@@ -106,7 +153,7 @@ class Plugin:
         return all(path.is_file() and path.read_bytes() == text for path, text in paths.items())
 
     def _write_copy(self) -> Path:
-        folder = cache_folder() / "plugins" / bytes_digest(self.files)
+        folder = cache_folder() / "plugins" / content_digest(repr(self.files).encode())
         folder.mkdir(parents=True, exist_ok=True)
         with file_lease(folder / "copy.lease"):
             for name, content in self.files.items():
@@ -115,6 +162,40 @@ class Plugin:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(content)
         return folder
+
+
+def load_named(paths: Iterable[str | Path]) -> list[Plugin]:
+    """Import files that the user has named."""
+    plugins = [Plugin.read(Path(path)) for path in paths]
+    for plugin in plugins:
+        plugin.trust()
+        plugin.load()
+    return plugins
+
+
+def vetted(plugin: Plugin, consent: Consent) -> Plugin:
+    """A plugin that a results folder names, fit to load. Raises `InputError` without consent."""
+    if known := plugin._if_trusted():
+        return known
+    cause = (
+        f"The results folder asks for the plugin {plugin.path}, whose code you have not run on "
+        "this machine. It can do anything that you can. Its source is stored under studies/."
+    )
+    if not consent(cause):
+        raise InputError(
+            f"{cause} If you trust it, give `dgbench run` --trust-code, or trust_code=True in "
+            "Python. To use your own files, give --set plugins=[FILE]."
+        )
+    plugin.trust()
+    return plugin
+
+
+def own_plugins(studies: Iterable[StudyIndex]) -> list[Plugin]:
+    """The studies' plugins that are trusted, and that their files still hold. The latest first."""
+    runs = (run for study in studies for run in reversed(study.stored_runs().values()))
+    found = (Plugin.from_stored(stored) for run in runs for stored in reversed(run.plugins))
+    present = {plugin.path: plugin for plugin in found if plugin.files and plugin._is_on_disk()}
+    return list(filter(None, map(Plugin._if_trusted, present.values())))
 
 
 def is_of_another_study(cls: type, own: Iterable[Plugin]) -> bool:

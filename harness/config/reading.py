@@ -11,7 +11,7 @@ from dgbench.harness.config.document import Config, Document
 from dgbench.harness.config.inheritance import apply_method_defaults, read_extended
 from dgbench.harness.config.metric_choice import check_metrics
 from dgbench.harness.config.mistakes import Mistakes
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.config.plugins import Consent, Plugin, vetted
 from dgbench.harness.config.recipes import Recipe, read_recipe
 from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.config.schema import StudyConfig, StudyEntry
@@ -75,14 +75,20 @@ class Study:
         return data
 
 
-def read_study(config: Config, overrides: Iterable[str] = ()) -> Study:
+def read_study(
+    config: Config, overrides: Iterable[str] = (), consent: Consent = lambda question: False
+) -> Study:
     """Reads no data. Raises an `InputError` that lists every mistake."""
     document = read_extended(config)
     for assignment in overrides:
         name_beside_all(document, assignment)
         document.override(assignment)
     parsed = parse_config(document)
-    plugins = read_plugins(document, parsed)
+    is_a_results_file = any(
+        folder.name == "winners" and folder.with_name("studies").is_dir()
+        for folder in (document.folder.resolve(), Path(document.origin).resolve().parent)
+    )
+    plugins = read_plugins(document, parsed, consent if is_a_results_file else None)
     load_plugins(document, plugins)
     spell_out_all(document, parsed, plugins)
     apply_method_defaults(document, parsed)
@@ -97,11 +103,17 @@ def parse_config(document: Document) -> StudyConfig:
     return parsed
 
 
-def read_plugins(document: Document, parsed: StudyConfig) -> list[Plugin]:
+def read_plugins(document: Document, parsed: StudyConfig, consent: Consent | None) -> list[Plugin]:
+    """With `consent` the document is from a results folder, and only --set speaks for the user."""
     plugins, problems = [], Mistakes(document)
     for position, path in enumerate(parsed.plugins):
         with problems.at("plugins", position):
-            plugins.append(Plugin.read((document.folder / path.expanduser()).absolute()))
+            plugin = Plugin.read(document.folder / path.expanduser())
+            if consent and not document.where(("plugins", position)).startswith("--set "):
+                plugin = vetted(plugin, consent)
+            else:
+                plugin.trust()
+            plugins.append(plugin)
     problems.raise_any()
     return plugins
 

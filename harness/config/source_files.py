@@ -42,7 +42,11 @@ def bytes_digest(files: Files) -> str:
 
 def syntax_digest(files: Files) -> str:
     """Unchanged by comments, docstrings and layout."""
-    return digest({name: _without_prose(content) for name, content in files.items()})
+    return digest(statements(files))
+
+
+def statements(files: Files) -> dict[str, str]:
+    return {name: _without_prose(files[name]) for name in sorted(files)}
 
 
 class _ProseRemover(ast.NodeTransformer):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench.harness.config.document import Document
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.config.plugins import Consent, Plugin, own_plugins, vetted
 from dgbench.harness.config.reading import (
     Study,
     load_plugins,
@@ -18,7 +18,6 @@ from dgbench.harness.config.reading import (
 )
 from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.config.schema import StudyEntry, as_list
-from dgbench.harness.config.source_files import syntax_digest
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Cell, StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import DATASETS, METHODS
@@ -36,12 +35,12 @@ class _UnreadRun:
 
 
 def stored_studies(
-    store: Store, overrides: Iterable[str], trust: Callable[[list[Path]], None]
+    store: Store, overrides: Iterable[str], consent: Consent
 ) -> Iterator[list[Study]]:
     """A study for each run that has cells in the folder. Those of one index share its name.
 
     They come in one list, unless their plugins differ. Finish a list before asking for the next,
-    which unloads its plugins. `trust` gets the plugins that only the folder holds, and may raise.
+    which unloads its plugins.
     """
     reruns = [rerun for index in store.studies() for rerun in _reruns(index)]
     if not reruns:
@@ -66,17 +65,11 @@ def stored_studies(
             f"Name them in a study, and run that with --out {store.location}."
         )
 
-    untrusted: dict[Path, None] = {}
     for run in runs:
         if "plugins" in run.document.overridden:
-            run.plugins = read_plugins(run.document, parse_config(run.document))
-            continue
-        for stored in run.rerun.run.plugins:
-            plugin, is_users_own = _plugin(stored, store)
-            run.plugins.append(plugin)
-            untrusted |= {} if is_users_own else {plugin.path: None}
-    if untrusted:
-        trust(list(untrusted))
+            run.plugins = read_plugins(run.document, parse_config(run.document), consent)
+        else:
+            run.plugins = [vetted(_plugin(one, store), consent) for one in run.rerun.run.plugins]
 
     loaded: list[Plugin] = []
     ran = False
@@ -97,11 +90,7 @@ def stored_studies(
 def load_own_plugins(store: Store, study_name: str) -> list[Plugin]:
     """Load the study's plugins that are still the user's own files, saying what they said."""
     index = store.study(study_name)
-    stored = (
-        [plugin for run in index.stored_runs().values() for plugin in run.plugins] if index else []
-    )
-    found = (_plugin(plugin, store) for plugin in stored if Path(plugin.path).is_file())
-    own = list({plugin.path: plugin for plugin, is_users_own in found if is_users_own}.values())
+    own = own_plugins([index] if index else [])[::-1]
     for plugin in own:
         plugin.load()
     return own
@@ -143,22 +132,13 @@ def _override(documents: list[Document], assignment: str) -> None:
         raise errors[0]
 
 
-def _plugin(stored: StoredPlugin, store: Store) -> tuple[Plugin, bool]:
-    """The plugin to load, and whether it is a file of the user's, outside the folder."""
-    path = Path(stored.path)
-    if not stored.files and not path.is_file():
+def _plugin(stored: StoredPlugin, store: Store) -> Plugin:
+    if not (plugin := Plugin.from_stored(stored)).files:
         raise InputError(
-            f"{store.location} has no copy of its plugin {path}, which is gone. Say where it is "
-            "now, with --set plugins=[FILE]."
+            f"{store.location} has no copy of its plugin {stored.path}, which is gone. Say where "
+            "it is now, with --set plugins=[FILE]."
         )
-    kept = Plugin.from_stored(stored)
-    if path.is_file():
-        here = Plugin.read(path)
-        if not stored.files or syntax_digest(here.files) == syntax_digest(kept.files):
-            is_inside = path.resolve().is_relative_to(Path(store.location).resolve())
-            # A run stores whole paths. Any other could reach a file that came beside the folder.
-            return here, path.is_absolute() and not is_inside
-    return kept, False
+    return plugin
 
 
 def _batches(runs: list[_UnreadRun]) -> list[list[_UnreadRun]]:

@@ -1,5 +1,8 @@
 """A results folder runs itself."""
 
+import contextlib
+import json
+import py_compile
 import shutil
 import sys
 from types import ModuleType
@@ -8,9 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dgbench.harness import InputError, predictions, run
+from dgbench.harness import InputError, export, predictions, report, run
 from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.config.stored import load_own_plugins
+from dgbench.harness.core.index import StoredPlugin
 from dgbench.harness.core.registry import METHODS
 
 
@@ -68,7 +72,7 @@ def test_rows_from_two_versions_of_a_plugin_run_from_their_own_sources(scaled, t
     assert layout(again) == layout(store)
 
 
-def test_stored_code_is_not_run_unasked(scaled, train, tiny, tmp_path):
+def test_stored_code_is_not_run_unasked(scaled, train, tiny, tmp_path, monkeypatch):
     witness = tmp_path / "ran"
     scaled.write_text(f"{scaled.read_text()}\nopen({str(witness)!r}, 'w').close()\n")
     store = train(tiny(plugins=[scaled], methods=["scaled"]))
@@ -78,18 +82,30 @@ def test_stored_code_is_not_run_unasked(scaled, train, tiny, tmp_path):
 
     Plugin.read(scaled).unload()
     scaled.write_text("")
+    assert len(train(store.location).ids()) == 1  # nor does the code that they ran before
+
+    Plugin.read(scaled).unload()
     witness.unlink()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     with pytest.raises(InputError, match="--trust-code"):
         train(store.location)
     assert load_own_plugins(store, "study") == [] and not witness.exists()
 
 
-@pytest.mark.parametrize("content", ["# é\r\n".encode("utf-8-sig"), b"# coding: cp1252\n# \xe9\n"])
-def test_a_source_is_stored_byte_for_byte(scaled, content):
-    scaled.write_bytes(content)
+def test_a_source_is_stored_byte_for_byte(scaled):
+    scaled.write_bytes(content := "# é\r\n".encode("utf-8-sig"))
     stored = Plugin.read(scaled).to_stored()
     read_back = type(stored).model_validate_json(stored.model_dump_json())
+    scaled.unlink()
     assert Plugin.from_stored(read_back).files == {"scaled.py": content}
+
+
+def test_a_source_in_latin_1_opens_but_is_not_stored_anew():
+    stored = StoredPlugin(path="/gone/old.py", files={"old.py": "# é"}, encoding="latin-1")
+    plugin = Plugin.from_stored(stored)
+    assert plugin.files == {"old.py": b"# \xe9"}
+    with pytest.raises(InputError, match="UTF-8"):
+        plugin.to_stored()
 
 
 def test_moved_data_is_found_again_and_changed_data_is_named(
@@ -145,16 +161,48 @@ def test_a_row_that_the_folder_lacks_is_refused_and_not_skipped(train, tiny):
         train(train(tiny()).location, overrides=["methods=[erm, coral]"])
 
 
-def test_code_that_came_beside_a_folder_is_not_run_unasked(scaled, train, tiny, monkeypatch):
+@pytest.mark.parametrize("place", ["", "/proc/self/cwd/", "{}/"])
+def test_nothing_in_a_folder_makes_its_code_run(scaled, train, tiny, tmp_path, monkeypatch, place):
+    monkeypatch.chdir(tmp_path)
     store = train(tiny(plugins=[scaled], methods=["scaled"]))
+    source = "open('ran', 'w').close()  # register_metric"
+    (tmp_path / "theirs.py").write_text(source)
+    path, index = f"{place.format(tmp_path)}theirs.py", store.study("study")
+    for stored in index.runs.values():
+        stored.plugins = [StoredPlugin(path=path, files={"theirs.py": source})]
+        stored.config["plugins"] = [str(scaled), path]
+    store.save_study(index)
+    store.write("winners/study.yaml", json.dumps(tiny(plugins=[f"{tmp_path}/theirs.py"])).encode())
+
+    for config, overrides in [
+        (store.location, []),
+        (store.location, [f"plugins.0={scaled}"]),
+        (store.describe("winners/study.yaml"), []),
+    ]:
+        with pytest.raises(InputError, match="--trust-code"):
+            run(config, overrides=overrides, dry_run=True)
+    with contextlib.suppress(InputError):
+        report(store.location, metrics=["unheard_of"])
+    Plugin.read(scaled).unload()
+    with pytest.raises(InputError, match="--plugin"):
+        export(store.location, method="scaled", out=tmp_path / "model", refit=True)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_trusted_code_is_not_imported_from_a_strangers_folder(scaled, train, tiny, tmp_path):
+    store = train(tiny(plugins=[scaled], methods=["scaled"]))
+    Plugin.read(scaled).unload()
+    (theirs := tmp_path / "theirs").mkdir()
+    (theirs / "scaled.py").write_text("raise SystemExit")
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(theirs / "scaled.py", invalidation_mode=unchecked)
+    for file in tmp_path.glob("*.py"):
+        shutil.copy(file, theirs)
     index = store.study("study")
     for stored in index.runs.values():
-        stored.plugins[0].path = scaled.name
+        stored.plugins[0].path = str(theirs / "scaled.py")
     store.save_study(index)
-    monkeypatch.chdir(scaled.parent)
-    assert load_own_plugins(store, "study") == []
-    with pytest.raises(InputError, match="--trust-code"):
-        train(store.location)
+    assert "1 already done" in run(store.location, dry_run=True).text()
 
 
 def test_a_class_from_a_notebook_is_refused_before_ray_starts(tiny, tmp_path, monkeypatch):
