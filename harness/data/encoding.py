@@ -1,6 +1,8 @@
 """Feature columns as a model's inputs: imputed, scaled and one-hot, or raw for trees."""
 
-from typing import Any, Literal, Self
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,43 +11,95 @@ from pydantic import BaseModel
 
 from dgbench.harness.core.dataset import MAX_CATEGORIES, Rows
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.data.name_variants import is_case_meant, spelling_key
+from dgbench.harness.data.outliers import Range, Values, is_code, plausible_range, reach
+
+RawRows: TypeAlias = bool | Literal["float64"]
+Encode: TypeAlias = Callable[["pd.Series[Any]"], NDArray[Any]]
 
 COLUMNS_AT_ONCE = 16  # they fill a cache line of each row; one at a time is several times slower
+LARGEST_INPUT = 10  # by its deviation alone, the 1 of a rare 0/1 column would be in the hundreds
+OUTLIER_INPUT = 4.0  # as large as a clipped value, so that as small a weight can undo that
+ABSURD = 20  # times the farthest training value
+COMMON_CODE = 0.05  # of the rows
 
 
 class NumericColumn(BaseModel):
-    """One input: `(value - shift) * scale`, with `fill` in place of a missing value."""
+    """An input `(value - shift) * scale`, with `fill` for a missing value, and clipped to `usual`.
+
+    Outliers have no say in these. Where training has some, two more inputs give their side and
+    their size, so that a model can learn whether they are real. Models stored up to format 2 have
+    only the fields as far as `scale`.
+    """
 
     kind: Literal["numeric"] = "numeric"
     name: str
     fill: float
     shift: float = 0.0
     scale: float = 1.0
+    usual: Range | None = None
+    plausible: Range | None = None  # outside it, a code such as -9999 is a missing value
+    farthest: float | None = None  # of the training values, from `fill`
+    has_outliers: bool = False
+    marks_gaps: bool = False  # a last input, where a code is so common that it may mean something
 
     @classmethod
-    def fit(cls, name: str, values: NDArray[np.float64], standardize: bool) -> Self:
+    def fit(cls, name: str, values: Values, standardize: bool) -> Self:
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(name=name, fill=0.0, scale=0.0)
-        fill = float(np.median(known))
         if not standardize:
-            return cls(name=name, fill=fill)
-        filled = values if len(known) == len(values) else np.where(np.isnan(values), fill, values)
-        # A constant column teaches its weights nothing, so other values must not reach them.
-        scale = 1 / float(filled.std()) if np.ptp(filled) else 0.0
-        return cls(name=name, fill=fill, shift=float(filled.mean()), scale=scale)
+            return cls(name=name, fill=float(np.median(known)))
+        plausible, written = plausible_range(known), len(known)
+        if plausible:
+            known = known[~is_code(known, plausible)]
+        fill = float(np.median(known))
+        if not (radius := reach(known, fill)):
+            # A constant column teaches its weights nothing, so other values must not reach them.
+            return cls(name=name, fill=fill, shift=fill, scale=0.0)
+        distances = np.abs(known - fill)
+        ordinary = known[distances <= radius]
+        filled = np.append(ordinary - fill, np.zeros(len(values) - len(known)))
+        low, high, margin = ordinary.min(), ordinary.max(), np.ptp(ordinary) / 2
+        return cls(
+            name=name,
+            fill=fill,
+            shift=fill + filled.mean(),
+            scale=1 / max(filled.std(), radius / LARGEST_INPUT),
+            usual=(max(low - margin, fill - radius), min(high + margin, fill + radius)),
+            plausible=plausible,
+            farthest=distances.max(),
+            has_outliers=len(ordinary) < len(known),
+            marks_gaps=written - len(known) >= COMMON_CODE * len(values),
+        )
 
     @property
     def width(self) -> int:
-        return 1
+        return 1 + 2 * self.has_outliers + self.marks_gaps
 
     def encode(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
-        values = _numbers(column)
-        scaled = (np.where(np.isnan(values), self.fill, values) - self.shift) * self.scale
-        return scaled.astype(np.float32)[:, None]
+        values = self.raw(column)[:, 0]
+        gaps = np.isnan(values) | self.is_absurd(values)
+        values = np.where(gaps, self.fill, values)
+        clipped = np.clip(values, *self.usual) if self.usual else values
+        inputs = [(clipped - self.shift) * self.scale]
+        if self.has_outliers and self.farthest:
+            excess = values - clipped
+            size = np.clip(excess / self.farthest, -2, 2)
+            inputs += [OUTLIER_INPUT * np.sign(excess), OUTLIER_INPUT * size]
+        if self.marks_gaps:
+            inputs.append(gaps)
+        return np.array(inputs, np.float32).T
 
-    def raw(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
-        return column.to_numpy(np.float32, na_value=np.nan)[:, None]
+    def raw(self, column: "pd.Series[Any]") -> Values:
+        values = _numbers(column)
+        if self.plausible:
+            values = np.where(is_code(values, self.plausible), np.nan, values)
+        return values[:, None]
+
+    def is_absurd(self, values: Values) -> NDArray[np.bool_]:
+        """Whether each is so far beyond all of training that it is best taken as missing."""
+        return np.abs(values - self.fill) > ABSURD * (self.farthest or np.inf)
 
 
 class CategoricalColumn(BaseModel):
@@ -54,32 +108,46 @@ class CategoricalColumn(BaseModel):
     kind: Literal["categorical"] = "categorical"
     name: str
     categories: list[str]
+    any_spelling: bool = False  # whether `Yes` is the category `yes`; not so up to format 2
 
     @classmethod
     def fit(cls, name: str, column: "pd.Series[Any]") -> Self:
-        categories = sorted(set(_distinct(column)[1]))
-        if len(categories) > MAX_CATEGORIES:
+        spellings = sorted(set(distinct_names(column)[1]))
+        keep_case = is_case_meant(spellings)  # as in the genotypes Aa and AA
+        merged = {spelling_key(text, keep_case): text for text in spellings}
+        if len(merged) > MAX_CATEGORIES:
             raise InputError(
-                f"Column '{name}' has {len(categories):,} categories, and the limit is "
+                f"Column '{name}' has {len(merged):,} categories, and the limit is "
                 f"{MAX_CATEGORIES:,}. If it is an id or free text, list it in `drop_columns`."
             )
-        return cls(name=name, categories=categories)
+        return cls(name=name, categories=sorted(merged.values()), any_spelling=True)
 
     @property
     def width(self) -> int:
         return len(self.categories)
 
     def encode(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
-        return np.asarray(self._places(column)[:, None] == np.arange(self.width), np.float32)
+        return np.asarray(self.raw(column) == np.arange(self.width), np.float32)
 
-    def raw(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
-        return self._places(column)[:, None]
-
-    def _places(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
+    def raw(self, column: "pd.Series[Any]") -> Values:
         """Each value's place among the categories, or NaN."""
-        codes, names = _distinct(column)
-        places = {name: place for place, name in enumerate(self.categories)}
-        return np.array([*(places.get(name, np.nan) for name in names), np.nan], np.float32)[codes]
+        codes, names = distinct_names(column)
+        return np.append(self._places(names), np.nan)[codes, None]
+
+    def unseen(self, column: "pd.Series[Any]") -> list[str]:
+        names = distinct_names(column)[1]
+        return sorted(compress(names, np.isnan(self._places(names))))
+
+    def _places(self, names: list[str]) -> list[float]:
+        exact = {name: place for place, name in enumerate(self.categories)}
+        if not self.any_spelling or exact.keys() >= set(names):
+            return [exact.get(name, np.nan) for name in names]
+        keep_case = is_case_meant(self.categories)
+        places = {spelling_key(name, keep_case): place for name, place in exact.items()}
+        return [places.get(spelling_key(name, keep_case), np.nan) for name in names]
+
+
+Column: TypeAlias = NumericColumn | CategoricalColumn
 
 
 class RowEncoder(BaseModel):
@@ -89,11 +157,12 @@ class RowEncoder(BaseModel):
     or an unseen category is NaN.
     """
 
-    columns: list[NumericColumn | CategoricalColumn]
+    columns: list[Column]
     raw: bool = False
+    dtype: Literal["float32", "float64"] = "float32"
 
     @classmethod
-    def fit(cls, rows: Rows, train: NDArray[np.integer[Any]], raw: bool = False) -> Self:
+    def fit(cls, rows: Rows, train: NDArray[np.integer[Any]], raw: RawRows = False) -> Self:
         return cls(
             columns=[
                 NumericColumn.fit(str(name), _numbers(column)[train], rows.standardize)
@@ -101,7 +170,8 @@ class RowEncoder(BaseModel):
                 else CategoricalColumn.fit(str(name), column.iloc[train])
                 for name, column in rows.frame.items()
             ],
-            raw=raw,
+            raw=bool(raw),
+            dtype="float64" if raw == "float64" else "float32",
         )
 
     @property
@@ -114,22 +184,49 @@ class RowEncoder(BaseModel):
         """Whether each input comes from a column of categories."""
         return [column.kind == "categorical" for column in self._behind_inputs()]
 
-    def transform(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+    @property
+    def stored_width(self) -> int:
+        return len(self.stored_layout())
+
+    def stored_layout(self) -> list[tuple[int, bool]]:
+        """For each number of a stored row: its first input, and whether it is a category's code."""
+        layout, start = [], 0
+        for column in self.columns:
+            width = 1 if self.raw else column.width
+            is_coded = column.kind == "categorical" and not self.raw
+            count = min(width, 1) if is_coded else width
+            layout += [(start + place, is_coded) for place in range(count)]
+            start += width
+        return layout
+
+    def stored(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """As `transform`, but with a category's place, or NaN, for all of its column's inputs."""
+        parts = [
+            (column.name, column.raw if self.raw or column.kind == "categorical" else column.encode)
+            for column in self.columns
+            if self.raw or column.width
+        ]
+        return self._joined(frame, parts, self.stored_width)
+
+    def transform(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """A model's inputs. They may be a thousand times the table's size, so give a batch."""
+        parts = [(each.name, each.raw if self.raw else each.encode) for each in self.columns]
+        return self._joined(frame, parts, len(self._behind_inputs()))
+
+    def _joined(
+        self, frame: pd.DataFrame, parts: Sequence[tuple[str, Encode]], width: int
+    ) -> NDArray[Any]:
         by_name = {str(name): column for name, column in frame.items()}
-        inputs = np.empty((len(frame), len(self._behind_inputs())), np.float32)
+        inputs = np.empty((len(frame), width), self.dtype)
         done = 0
-        for first in range(0, len(self.columns), COLUMNS_AT_ONCE):
-            block = np.vstack(
-                [
-                    (column.raw if self.raw else column.encode)(by_name[column.name]).T
-                    for column in self.columns[first : first + COLUMNS_AT_ONCE]
-                ]
-            )
+        for first in range(0, len(parts), COLUMNS_AT_ONCE):
+            some = parts[first : first + COLUMNS_AT_ONCE]
+            block = np.vstack([encode(by_name[name]).T for name, encode in some])
             inputs[:, done : done + len(block)] = block.T
             done += len(block)
         return inputs
 
-    def _behind_inputs(self) -> list[NumericColumn | CategoricalColumn]:
+    def _behind_inputs(self) -> list[Column]:
         return [column for column in self.columns for _ in range(1 if self.raw else column.width)]
 
 
@@ -137,7 +234,7 @@ def _numbers(column: "pd.Series[Any]") -> NDArray[np.float64]:
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
-def _distinct(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
+def distinct_names(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
     """Each value's place among the distinct names, or -1 where it is missing."""
     if column.dtype == object:  # where 1, 1.0 and True would count as one
         column = column.astype(str).where(column.notna())

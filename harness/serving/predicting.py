@@ -30,11 +30,12 @@ from dgbench.harness.serving.model import Description, Model, load_model
 from dgbench.harness.serving.new_images import image_batches, named_images
 from dgbench.harness.serving.new_tables import read_rows, read_texts
 from dgbench.harness.training.devices import device_for, torch_switches
+from dgbench.harness.training.inputs import chunk_size, one_hot
 
 NewInputs: TypeAlias = str | Path | pd.DataFrame | Iterable[Any]
 
 STANDARD_INPUT = "-"
-BATCHES = {"images": 64, "rows": 8192, "text": 64}
+BATCH = 64  # of images or texts
 
 log = logging.getLogger("dgbench")
 
@@ -89,7 +90,8 @@ def predict(
 def _places(card: Description, count: int) -> list[Indices]:
     """Which inputs go through the network together."""
     if card.joint_batch is None:
-        return np.split(np.arange(count), range(BATCHES[card.kind], count, BATCHES[card.kind]))
+        size = chunk_size("rows", card.shape, on_gpu=False) if card.kind == "rows" else BATCH
+        return np.split(np.arange(count), range(size, count, size))
     log.warning(
         "This model predicts from a batch. The inputs are taken as one domain, in shuffled batches "
         "of up to %d, so each label depends on the other inputs. Give one domain at a time%s.",
@@ -173,9 +175,11 @@ def _table_file(
 ) -> NamedBatches:
     if card.kind == "rows":
         table = read_rows(card, source, id_column)
-        rows = RowEncoder.model_validate(card.preprocessing["encoder"]).transform(table.frame)
+        encoder = RowEncoder.model_validate(card.preprocessing["encoder"])
+        rows = torch.from_numpy(encoder.stored(table.frame))
+        widen = one_hot(encoder, rows.device) or (lambda batch: batch)
         return NamedBatches(
-            table.names, lambda places: (torch.from_numpy(rows[at]) for at in places), table.ids
+            table.names, lambda places: (widen(rows[at]) for at in places), table.ids
         )
     table = read_texts(card, source, id_column)
     family = family_of(exported_backbone(card.backbone, "text", folder), "text")

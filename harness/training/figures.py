@@ -14,7 +14,7 @@ from dgbench.harness.core.matches import Indices, MatchTable
 from dgbench.harness.core.records import GalleryRow, Regions
 from dgbench.harness.data.splits import Split
 from dgbench.harness.data.thumbnails import thumbnail
-from dgbench.harness.training.inputs import DeviceInputs
+from dgbench.harness.training.inputs import DeviceInputs, to_device
 from dgbench.harness.training.outputs import evaluating
 from dgbench.harness.training.task import SourceTask
 
@@ -37,12 +37,19 @@ def decision_regions(
     drawn = np.unique(np.linspace(0, len(split.domains) - 1, MOST_DOMAINS).round())
     domains = (np.flatnonzero(known & (split.tags.domains == domain)) for domain in drawn)
     shown = np.concatenate([rng.permutation(rows)[:POINTS_PER_DOMAIN] for rows in domains])
-    points = np.nan_to_num(inputs.gather(shown).astype(float))
-    margin = 0.05 * np.ptp(points, axis=0) + 1e-6
+    rows = inputs.convert(to_device(inputs.gather(shown), task.device))
+    points = rows.cpu().numpy().astype(float)
+    whole = np.isfinite(points).all(axis=1)  # a row with a gap has no place in the plane
+    if not whole.any():
+        return None
+    shown, points = shown[whole], points[whole]
+    spread = np.ptp(points, axis=0)
+    # A constant column's margin must be large enough to show beside its value.
+    margin = 0.05 * np.where(spread > 0, spread, np.maximum(np.abs(points[0]), 1))
     (left, bottom), (right, top) = points.min(axis=0) - margin, points.max(axis=0) + margin
     centres = (np.arange(GRID) + 0.5) / GRID
     mesh = np.meshgrid(left + centres * (right - left), bottom + centres * (top - bottom))
-    plane = torch.tensor(np.stack(mesh, axis=-1).reshape(-1, 2), dtype=torch.float32)
+    plane = torch.tensor(np.stack(mesh, axis=-1).reshape(-1, 2), dtype=rows.dtype)
     with evaluating(network):
         predicted = network(plane.to(task.device)).argmax(1).cpu().numpy().reshape(GRID, GRID)
     tags = split.tags[shown]

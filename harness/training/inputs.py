@@ -17,12 +17,13 @@ from dgbench.harness.backbones.families import family_of
 from dgbench.harness.core.dataset import ImageArray, ImageFiles, InputKind, Inputs, Rows, Texts
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.settings import Backbone
-from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.data.encoding import RawRows, RowEncoder
 from dgbench.harness.data.images import open_images
 from dgbench.harness.data.pixel_cache import CachedSet
 from dgbench.harness.training.devices import free_bytes
 
 RESIDENT_SHARE = 0.2  # of a GPU's free memory; other trials may share the device
+MOST_CELLS = 2**24  # in a chunk of rows
 
 
 @dataclass
@@ -38,6 +39,7 @@ class DeviceInputs:
     preprocessing: dict[str, Any] = field(default_factory=dict)
     input_names: list[str] = field(default_factory=list)
     categorical: list[bool] = field(default_factory=list)
+    widen: Callable[[Tensor], Tensor] | None = None  # from category codes to an input for each
 
     def __len__(self) -> int:
         return self.count
@@ -78,7 +80,24 @@ class DeviceInputs:
         return map(self.convert, self.stream(index, [size] * whole + [rest] * bool(rest)))
 
     def convert(self, stored: Tensor) -> Tensor:
-        return as_network_images(stored, self.shape) if self.kind == "images" else stored
+        if self.kind == "images":
+            return as_network_images(stored, self.shape)
+        return self.widen(stored) if self.widen else stored
+
+
+def one_hot(encoder: RowEncoder, device: torch.device) -> Callable[[Tensor], Tensor] | None:
+    """What turns a batch of the encoder's stored rows into its inputs, if they differ."""
+    layout, width = encoder.stored_layout(), len(encoder.input_names)
+    if not any(is_code for _, is_code in layout):
+        return None
+    starts, is_code = (torch.tensor(part, device=device) for part in zip(*layout, strict=True))
+
+    def widen(stored: Tensor) -> Tensor:
+        places = starts + torch.where(is_code, stored.nan_to_num(), 0).long()
+        values = torch.where(is_code, stored >= 0, stored)
+        return stored.new_zeros(len(stored), width).scatter_(1, places, values)
+
+    return widen
 
 
 def as_network_images(pixels: Tensor, shape: Sequence[int]) -> Tensor:
@@ -96,8 +115,10 @@ def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
 
 def chunk_size(kind: InputKind, shape: Sequence[int], on_gpu: bool) -> int:
     """How many inputs suit one forward pass without gradients."""
-    if kind != "images":
-        return 8192 if kind == "rows" else 64
+    if kind == "rows":
+        return min(max(MOST_CELLS // max(shape[0], 1), 16), 8192)
+    if kind == "text":
+        return 64
     pixels = 2**23 if on_gpu else 2**19
     return min(max(pixels // (shape[1] * shape[2]), 16), 512)
 
@@ -120,15 +141,15 @@ def input_form(inputs: ImageArray | ImageFiles | Texts) -> tuple[list[int], dict
 
 
 def open_inputs(
-    inputs: Inputs, train: Indices, backbone: Backbone, device: torch.device, raw: bool = False
+    inputs: Inputs, train: Indices, backbone: Backbone, device: torch.device, raw: RawRows = False
 ) -> DeviceInputs:
     """Anything that is fitted to the inputs is fitted on `train` alone."""
     if isinstance(inputs, Rows):
         encoder = RowEncoder.fit(inputs, train, raw)
-        rows = encoder.transform(inputs.frame)
+        rows = encoder.stored(inputs.frame)
         return DeviceInputs(
             "rows",
-            [rows.shape[1]],
+            [len(encoder.input_names)],
             device,
             len(rows),
             rows.__getitem__,
@@ -139,6 +160,7 @@ def open_inputs(
             },
             input_names=encoder.input_names,
             categorical=encoder.categorical,
+            widen=one_hot(encoder, device),
         )
     shape, preprocessing = input_form(inputs)
     if isinstance(inputs, Texts):

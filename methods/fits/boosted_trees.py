@@ -60,7 +60,8 @@ class BoostedTrees(Method):
 
     settings: Settings
     takes_steps = False
-    raw_rows = True
+    raw_rows = "float64"  # float32 cannot tell the times of one minute apart
+    version = 2
 
     @classmethod
     def needs(cls, settings: Any) -> Needs:

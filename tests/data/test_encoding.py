@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from scipy.stats import zscore
 
 from dgbench.harness.core import InputError, Rows
 from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.training.inputs import open_inputs
 
 FRAME = pd.DataFrame(
     {
@@ -19,7 +22,7 @@ TRAIN = np.arange(3)
 def test_everything_is_fitted_on_the_training_rows():
     encoder = RowEncoder.fit(Rows(FRAME), TRAIN)
     unit = 1.5**0.5  # 1, 3 and the imputed 2 have a variance of 2/3
-    expected = [[-unit, 1, 0, 0, 0], [unit, 0, 1, 0, 0], [0] * 5, [998 * unit, 0, 0, 0, 0]]
+    expected = [[-unit, 1, 0, 0, 0], [unit, 0, 1, 0, 0], [0] * 5, [0] * 5]
     np.testing.assert_allclose(encoder.transform(FRAME), expected, rtol=1e-6)
     assert encoder.input_names == ["age", "job", "job", "constant", "empty"]
 
@@ -49,3 +52,89 @@ def test_raw_inputs_keep_gaps_and_number_the_categories():
     np.testing.assert_array_equal(encoder.transform(FRAME), np.float32(expected))
     assert encoder.input_names == list(FRAME)
     assert encoder.categorical == [False, True, False, False]
+
+
+NORMAL = np.random.default_rng(0).normal(size=400)
+SHAPES = {
+    "normal": NORMAL,
+    "skewed": np.exp(2 * NORMAL),
+    "0/1": 1.0 * (NORMAL > 0),
+    "rare 1": 1.0 * (NORMAL > 1.7),
+    "mostly 0": np.where(NORMAL > 1, NORMAL, 0),
+}
+
+
+def encoded(values, new=None):
+    frame = pd.DataFrame({"x": values})
+    encoder = RowEncoder.fit(Rows(frame), np.arange(len(frame)))
+    return encoder.transform(frame if new is None else pd.DataFrame({"x": new}))
+
+
+def test_an_ordinary_column_gets_its_z_scores():
+    np.testing.assert_allclose(encoded(NORMAL)[:, 0], zscore(NORMAL), atol=1e-6)
+
+
+@pytest.mark.parametrize("values", SHAPES.values(), ids=SHAPES)
+@pytest.mark.parametrize(("unit", "offset"), [(1e-18, 0), (1e9, 0), (1000, 1.7e12), (1, -273.15)])
+def test_unit_and_offset_change_no_input(values, unit, offset):
+    np.testing.assert_allclose(encoded(values * unit + offset), encoded(values), atol=1e-4)
+
+
+@pytest.mark.parametrize("values", SHAPES.values(), ids=SHAPES)
+def test_wild_cells_leave_the_other_inputs_as_they_were(values):
+    found = encoded(np.append(values, [-4e4, 1e5, 3e7, 1e12, 1e30]))
+    np.testing.assert_allclose(found[:400, 0], encoded(values)[:, 0], atol=0.05)
+    assert np.abs(found).max() < 12
+
+
+@pytest.mark.parametrize("code", [-9999, 999, -99.9, 99999, -32768, 1e20])
+@pytest.mark.parametrize("count", [1, 12, 900])
+def test_a_code_is_an_empty_cell(code, count):
+    coded, empty = (encoded(np.append(NORMAL, [cell] * count)) for cell in (code, np.nan))
+    np.testing.assert_array_equal(coded[:, 0], empty[:, 0])
+    assert coded[-1, 1:].tolist() == [1] * (count == 900)  # a common one keeps its meaning
+    assert encoded(NORMAL, [code]) == encoded(NORMAL, [np.nan])
+
+
+@pytest.mark.parametrize("values", [[0, 0, 0, 9999], [5, 20, 49, 99, 300, 999], range(-20, 100)])
+def test_nines_among_their_like_are_numbers(values):
+    found = encoded(np.array(values, float))
+    assert len(np.unique(found, axis=0)) == len(set(values))
+
+
+@pytest.mark.parametrize("pair", [(0.3, 0.1 + 0.2), (0.3, np.float32(0.3)), (0, 0.1 + 0.2 - 0.3)])
+def test_rounding_is_no_scale_for_other_values(pair):
+    assert np.abs(encoded(np.array(pair * 50, float), [0.4])).max() < 1e-6
+
+
+def test_real_outliers_keep_a_linear_law():
+    values = SHAPES["skewed"]
+    design = np.column_stack([np.ones(400), encoded(values)])
+    fitted = design @ np.linalg.lstsq(design, values, rcond=None)[0]
+    np.testing.assert_allclose(fitted, values, atol=1e-3)
+
+
+def test_a_released_encoder_gives_what_it_gave():
+    columns = [
+        {"kind": "numeric", "name": "x", "fill": 1, "shift": 2, "scale": 0.5},
+        {"kind": "categorical", "name": "c", "categories": ["no", "yes"]},
+    ]
+    frame = pd.DataFrame({"x": [-9999, np.nan, 2**24 + 1], "c": ["yes", "Yes", "no"]})
+    expected = np.float32([[-5000.5, 0, 1], [-0.5, 0, 0], [(2**24 - 1) / 2, 1, 0]])
+    np.testing.assert_array_equal(RowEncoder(columns=columns).transform(frame), expected)
+    raw = RowEncoder(columns=columns, raw=True).transform(frame)
+    np.testing.assert_array_equal(raw, [[-9999, 1], [np.nan, np.nan], [2**24, 0]])
+
+
+def test_spellings_are_one_category_unless_case_is_all_that_they_have():
+    found = encoded(["yes", "Yes ", "no", "No"], ["YES", "yes", "NO", "Y"])
+    assert found.tolist() == [[0, 1], [0, 1], [1, 0], [0, 0]]
+    assert encoded(["AA", "Aa"], ["Aa ", "AA", "aa"]).tolist() == [[0, 1], [1, 0], [0, 0]]
+
+
+def test_codes_are_stored_and_a_batch_is_widened():
+    frame = FRAME.assign(unknown=[None, None, None, "new"], wild=[1, 2, 1e6, -5.0])
+    inputs = open_inputs(Rows(frame), TRAIN, None, torch.device("cpu"))
+    expected = RowEncoder.fit(Rows(frame), TRAIN).transform(frame)
+    np.testing.assert_array_equal(next(inputs.chunks(np.arange(4))), expected)
+    assert inputs.gather(np.arange(4)).shape[1] == expected.shape[1] - 1

@@ -1,0 +1,64 @@
+"""Where a column's ordinary values lie, and which values only stand for a missing one."""
+
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Values: TypeAlias = NDArray[np.float64]
+Range: TypeAlias = tuple[float, float]
+
+ROUNDING = 2**-48  # of a value: what a few dozen operations in float64 lose
+CODE_GAP = 3  # a code lies this many times the other values' range beyond them
+REACH = 5  # times the distance from the median within which nine values in ten lie
+CLUSTER = 30  # times the typical distance, beyond which a value has no say in that reach
+
+_NINES = [10.0**digits - 1 for digits in range(2, 13)]
+_SIZES = [
+    *_NINES,
+    *(float(f"{nines:.0f}.{part}") for nines in _NINES[:5] for part in (9, 99, 999)),
+    *(nines - less for nines in _NINES[1:] for less in (1, 2)),  # surveys' 998 and 997
+    *(nines // 9 * digit for nines in _NINES[1:] for digit in (7, 8)),
+    *(2.0**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)),
+    *(1e20, 1e30, 9.96921e36, 9.969209968386869e36, 3.4e38, float(np.finfo(np.float32).max)),
+]
+CODES = np.array([-9, -999.25, *_SIZES, *np.negative(_SIZES)])
+
+
+def is_code(values: Values, plausible: Range) -> NDArray[np.bool_]:
+    """Whether each is one of the customary codes, such as -9999, where no real value would be."""
+    found = (values < plausible[0]) | (values > plausible[1])
+    found[found] = np.isin(values[found], CODES)
+    return found
+
+
+def plausible_range(known: Values) -> Range | None:
+    """The range in which a value that looks like a code is taken as real. None: everywhere."""
+    suspect = pd.Series(known).isin(CODES).to_numpy()
+    rest = known[~suspect]
+    if not len(rest) or (low := rest.min()) == (high := rest.max()):
+        return None  # the suspects are all that the column tells
+
+    def ends() -> Range:
+        gap = CODE_GAP * (high - low)
+        return float(low - gap if low < 0 else max(low - gap, 0)), float(high + gap)
+
+    for value in sorted(np.unique(known[suspect]), key=abs):  # a price of 99 makes 199 likelier
+        if ends()[0] <= value <= ends()[1]:
+            low, high = min(low, value), max(high, value)
+    return ends()
+
+
+def reach(known: Values, median: float) -> float:
+    """How far from the median an ordinary value may lie: 8 deviations of a normal column.
+
+    Values at the median have no say, or a column that is mostly 0 would have no other ordinary
+    value. It is 0 for a column that is constant but for rounding.
+    """
+    distances = np.abs(known - median)
+    distances = distances[distances > ROUNDING * abs(median)]
+    if not len(distances):
+        return 0.0
+    near = distances[distances <= CLUSTER * np.quantile(distances, 0.5, method="lower")]
+    return REACH * float(np.quantile(near, 0.9, method="lower"))
