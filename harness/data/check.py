@@ -1,28 +1,28 @@
 """The data check: counts, and everything that is wrong with a dataset, all at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from dgbench.harness.core.dataset import Dataset, ImageFiles, Rows
+from dgbench.harness.core.dataset import Dataset, Rows
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.census import Census
-from dgbench.harness.data.class_coverage import coverage_warnings
+from dgbench.harness.data.class_coverage import SMALL_CLASS, coverage_doubts
 from dgbench.harness.data.coded_table import UNMARKED, VALIDATION
+from dgbench.harness.data.column_check import column_findings, far_labels, label_codes
 from dgbench.harness.data.giveaways import giveaways
 from dgbench.harness.data.loading import load_leniently
-from dgbench.harness.data.phrases import quoted, some_names
-from dgbench.harness.data.twins import near_twins
+from dgbench.harness.data.name_variants import PAIRS_SHOWN, STRAY, spelling_key
+from dgbench.harness.data.phrases import Refusal, quoted, some_names
+from dgbench.harness.data.twins import have_same_words, near_twins
 from dgbench.harness.readers.layouts import are_splits
 
 SMALL_DOMAIN = 20  # examples
 FEW_CLASSES = 20  # more numbers than this as labels look like amounts,
 MANY_CLASSES = 100  # and in a table this many do so even if they run from 0 or 1 without a gap
-STRAY = 0.1  # of its twin's examples, up to which a name looks like a slip
-PAIRS_SHOWN = 3
 REAL_DOMAINS = {  # by the setting that a dataset has for them
     "layout": "Give the `layout` of the real ones",
     "domain_column": 'Name the real ones in `domain_column`, with `path` such as "{split}.csv"',
@@ -51,22 +51,14 @@ def inspect_data(dataset: Dataset) -> DataReport:
     census = Census(dataset, examples)
     report.counts = census.table()
     report.errors += [*census.roles.mistakes(), *_untrainable(census)]
-    if are_splits(census.domains):
-        taken = f"The domains {some_names(census.domains)} are splits by their names."
-        fix = next(
-            (text for key, text in REAL_DOMAINS.items() if hasattr(dataset, key)), "Check them"
-        )
-        if isinstance(examples.inputs, ImageFiles) and census.roles.rotates:
-            report.errors.append(f"{taken} {fix}, or name `targets`.")
-        else:
-            report.warnings.append(f"{taken} {fix}.")
     # What may make the scores wrong comes first, as the end of a long list is not printed.
-    report.warnings += [
+    for doubt in (
+        *_doubts_about_domains(census),
         *_doubts_about_inputs(census),
-        *_twins(census, "Domain", census.domains, census.coded.domains),
-        *_doubts_about_classes(census),
+        *_doubts_about_labels(census),
         *_small_domains(census),
-    ]
+    ):
+        (report.errors if isinstance(doubt, Refusal) else report.warnings).append(str(doubt))
     return report
 
 
@@ -110,30 +102,65 @@ def _doubts_about_inputs(census: Census) -> Iterator[str]:
             f"A feature on its own gives the label away: {some_names(columns)}. If it is not "
             "known when predicting, list it in `drop_columns`."
         )
+    yield from column_findings(census, inputs)
 
 
-def _doubts_about_classes(census: Census) -> Iterator[str]:
+def _doubts_about_domains(census: Census) -> Iterator[str]:
+    names, folds = census.domains, census.folds
+    if are_splits(names):
+        fixes = (text for key, text in REAL_DOMAINS.items() if hasattr(census.dataset, key))
+        taken = f"The domains {some_names(names)} are splits by their names. "
+        taken += next(fixes, "Check them")
+        yield Refusal(f"{taken}, or name `targets`.") if census.roles.rotates else f"{taken}."
+
+    def is_on_two_sides(a: int, b: int) -> bool:
+        is_held_out = folds[a] != folds[b] and census.is_source[[a, b]].any()
+        used = census.is_used[[a, b]].all()
+        return bool(is_held_out and used and have_same_words(names[a], names[b]))
+
+    yield from _twins(census, "Domain", names, census.coded.domains, is_on_two_sides)
+
+
+def _doubts_about_labels(census: Census) -> Iterator[str]:
+    if census.dataset.task == "regression":
+        yield from [*map(Refusal, label_codes(census))] or far_labels(census)
+        return
     classes = census.classes
     if len(classes) > FEW_CLASSES:
         numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
         of_features = isinstance(census.examples.inputs, Rows)
         if numbers.notna().mean() > 0.9 and look_like_amounts(numbers, of_features):
-            yield (
+            message = (
                 f"The labels are {len(classes):,} different numbers, from {numbers.min():g} to "
                 f"{numbers.max():g}, and each is taken as a class. If they are amounts, give "
                 "`task: regression`."
             )
+            are_rare = np.median(np.bincount(census.labels)) < SMALL_CLASS
+            if are_rare and (of_features or (numbers % 1 > 0).any()):
+                yield Refusal(f"{message} Otherwise merge them, as most are too rare to learn.")
+            else:
+                yield message
             return
-    if classes and are_splits(classes):
-        yield f"The classes {some_names(classes)} are splits by their names. Check the labels."
-    if census.by_class:
-        yield from _twins(census, "Class", classes, census.coded.classes[0])
-        yield from coverage_warnings(census)
-    elif classes:
+    if are_splits(classes):
+        yield Refusal(
+            f"The classes {some_names(classes)} are splits by their names. Check where labels are "
+            "read from, or rename the classes."
+        )
+    if not census.by_class:
         yield f"The labels are {len(classes):,} different names. Check that they are classes."
+        return
+
+    def stand_in_for_each_other(a: int, b: int) -> bool:
+        return bool(((census.counts[census.is_used][:, [a, b]] > 0).sum(axis=1) == 1).all())
+
+    yield from _twins(census, "Class", classes, census.labels, stand_in_for_each_other)
+    yield from coverage_doubts(census)
 
 
-def _twins(census: Census, noun: str, names: list[str], codes: Indices) -> Iterator[str]:
+def _twins(
+    census: Census, noun: str, names: list[str], codes: Indices, spoils: Callable[[int, int], bool]
+) -> Iterator[str]:
+    """`spoils` tells whether a pair is surely one name, and so would make the scores wrong."""
     sizes = np.bincount(codes)
 
     def looks_stray(a: int, b: int) -> bool:
@@ -143,13 +170,25 @@ def _twins(census: Census, noun: str, names: list[str], codes: Indices) -> Itera
     def placed(code: int) -> str:
         return f"{quoted(names[code])} ({census.first(codes == code)})"
 
-    if pairs := near_twins(names, looks_stray):
+    # Names that still differ by case alone were kept apart on purpose.
+    pairs = [
+        (a, b)
+        for a, b in near_twins(names, looks_stray)
+        if spelling_key(names[a]) != spelling_key(names[b])
+    ]
+    spoiling = [pair for pair in pairs if spoils(*pair)]
+    if pairs := spoiling or pairs:
         shown = "; ".join(f"{placed(a)} and {placed(b)}" for a, b in pairs[:PAIRS_SHOWN])
         more = f"; and {len(pairs) - PAIRS_SHOWN:,} more" if len(pairs) > PAIRS_SHOWN else ""
-        yield (
-            f"{noun} names are nearly the same, and count as different: {shown}{more}. If they "
-            "are one, spell them alike."
-        )
+        found = f"{noun} names are nearly the same"
+        if spoiling:
+            yield Refusal(
+                f"{found}, and one would be tested where the other was learnt: {shown}{more}. "
+                "Spell them alike, or rename one if they are different."
+            )
+        else:
+            advice = "If they are one, spell them alike."
+            yield f"{found}, and count as different: {shown}{more}. {advice}"
 
 
 def _small_domains(census: Census) -> Iterator[str]:

@@ -6,12 +6,13 @@ import numpy as np
 
 from dgbench.harness.data.census import Census
 from dgbench.harness.data.coded_table import Mask
-from dgbench.harness.data.phrases import quoted, some_names
+from dgbench.harness.data.phrases import Refusal, quoted, some_names
 
 SMALL_CLASS = 5  # examples over all sources
+OWN_LABELS = 20  # examples, from which it is no chance if a domain shares no class with its sources
 
 
-def coverage_warnings(census: Census) -> Iterator[str]:
+def coverage_doubts(census: Census) -> Iterator[str]:
     taught = census.taught_counts.sum(axis=0)
     absent = (census.counts == 0) & (taught > 0) & census.is_used[:, None]
 
@@ -50,7 +51,17 @@ def _unlearnable(census: Census) -> Iterator[str]:
         return only_in(place, unseen[domain], census.coded.domains == domain)
 
     is_found = unseen.any(axis=1) & (is_target | census.is_validating)
-    yield from census.gathered(is_found, in_domain, "have a class that their sources lack")
+    has_own_labels = is_found & ((census.counts * unseen).sum(axis=1) >= OWN_LABELS)
+    has_own_labels &= (unseen == (census.counts > 0)).all(axis=1) & (unseen.sum(axis=1) > 1)
+    for domain in np.flatnonzero(has_own_labels)[:1]:
+        yield Refusal(
+            f"Domain {quoted(census.domains[domain])} has {_classes(census, unseen[domain])} and "
+            f"its sources have {_classes(census, learnt[domain])}, so it would score 0. Name the "
+            "classes alike in every domain; in a table, `label_map` does that."
+        )
+    yield from census.gathered(
+        is_found & ~has_own_labels, in_domain, "have a class that their sources lack"
+    )
     new = np.asarray(census.count(census.tested).any(axis=0) & ~taught.any(axis=0))
     if new.any() and taught.any():
         yield only_in("the test split", new, census.tested)

@@ -9,6 +9,10 @@ LINES_SHOWN = 5
 NAME_WIDTH = 60
 
 
+class Refusal(str):
+    """A message about data on which every figure would be wrong. It stops the study."""
+
+
 def quoted(name: str) -> str:
     return f"'{name}'" if len(name) <= NAME_WIDTH else f"'{name[: NAME_WIDTH - 3]}...'"
 

@@ -25,7 +25,7 @@ def near_twins(names: list[str], looks_stray: Callable[[int, int], bool]) -> lis
     first: dict[str, int] = {}
     pairs = []
     for place, tokens in enumerate(words):
-        key = "".join(token if token.isalpha() else f" {token} " for token in tokens)
+        key = _joined(tokens)
         if tokens and first.setdefault(key, place) != place:
             pairs.append((first[key], place))
     for key, place in first.items():
@@ -37,6 +37,15 @@ def near_twins(names: list[str], looks_stray: Callable[[int, int], bool]) -> lis
     if len(close) <= max(5, len(names) // 4):
         pairs += [(a, b) for a, b, surely in close if surely or looks_stray(a, b)]
     return sorted({(min(pair), max(pair)) for pair in pairs})
+
+
+def have_same_words(name: str, other: str) -> bool:
+    """Whether they differ only by punctuation, accents or leading zeros, and are no numbers."""
+    return _joined(_words(name)) == _joined(_words(other)) and any(map(str.isalpha, name))
+
+
+def _joined(tokens: Words) -> str:
+    return "".join(token if token.isalpha() else f" {token} " for token in tokens)
 
 
 def _words(name: str) -> Words:

@@ -54,32 +54,16 @@ def test_a_class_only_in_a_target(table, targets, named):
     assert ("Only the target 'c' has the class 'yak'" in text and "row 70" in text) == named
 
 
-def test_names_that_differ_by_case_or_spaces(table):
-    table.loc[40, "label"] = "Dog "
-    assert any("'dog' (row 1) and 'Dog ' (row 40)" in line for line in inspect(table).warnings)
+def test_a_target_with_labels_of_its_own_is_refused(table):
+    table.loc[60:, "label"] = ["0", "1", "2"] * 10
+    assert "'c' has the classes '0', '1', '2' and its sources" in only(inspect(table).errors)
 
 
-@pytest.mark.parametrize("kind", INPUTS)
-def test_a_copy_is_a_leak_only_across_a_source_and_a_target(table, kind):
-    table.loc[33, "value"] = 3
-    for targets in ("each", ["b"]):
-        title, line = only(inspect(table, kind, targets=targets).warnings).splitlines()
-        assert title.startswith("Leak") and line == "  row 3 = row 33"
-    for targets in (["c"], ["a", "b"]):
-        assert inspect(table, kind, targets=targets).warnings == []
-
-
-def test_rows_that_repeat_by_nature_are_no_leak(table):
-    (warning,) = inspect(table.assign(value=table["value"] % 2)).warnings
-    assert "taken as chance" in warning
-
-
-def test_a_copy_across_the_given_split_and_a_copy_with_two_labels(table):
-    table["split"] = ["train", "val"] * 45
-    table.loc[1, "value"] = 0
-    across, labels = inspect(table).warnings
-    assert across == "The given split has the same example on two sides (1):\n  row 0 = row 1"
-    assert labels == "The same example has two labels (1):\n  row 0 = row 1"
+def test_splits_are_neither_classes_nor_domains_that_take_turns(table):
+    splits = np.repeat(["train", "val", "test"], 30)
+    assert "are splits" in only(inspect(table.assign(domain=splits)).errors)
+    assert inspect(table.assign(domain=splits), targets=["test"]).errors == []
+    assert "are splits" in only(inspect(table.assign(label=["train", "test"] * 45)).errors)
 
 
 def test_tiny_domains_and_classes(table):
@@ -107,10 +91,10 @@ def test_studies_that_cannot_run(table, columns, settings, message):
 
 def test_bad_rows_hide_neither_counts_nor_other_problems(table):
     table.loc[0, "label"] = None
-    table.loc[33, "value"] = 3
+    table.loc[33, "value"] = -9999
     report = inspect(table)
     assert "row 0: the label is missing" in only(report.errors)
-    assert "row 3 = row 33" in only(report.warnings)
+    assert "-9999 in 1 row (row 33)" in only(report.warnings)
     assert report.counts.to_numpy().sum() == 89
 
 
@@ -147,15 +131,15 @@ def twins(table, column, names, sizes=None):
     table = table.iloc[np.arange(1200) % 90].assign(value=range(1200))
     shares = np.array(sizes or [1] * len(names))
     table[column] = np.random.default_rng(0).choice(names, 1200, p=shares / shares.sum())
-    return [line for line in inspect(table).warnings if "nearly the same" in line]
+    report = inspect(table)
+    return [line for line in report.errors + report.warnings if "nearly the same" in line]
 
 
 @pytest.mark.parametrize("column", ["label", "domain"])
 @pytest.mark.parametrize(
     "names",
     [
-        ("Real World", "real_world"),
-        (">50K", ">50K."),
+        ("Real World", "RealWorld"),
         ("St. Mary's", "St Marys"),
         ("Zürich", "Zurich"),
         ("dog", "dogs"),
@@ -198,12 +182,18 @@ def test_one_letter_makes_a_twin_of_a_name_that_is_rare_or_in_a_domain_of_its_ow
     assert "'hoarse' (" in only(twins(table, "label", ["horse", "hoarse", "cat"], [30, 1, 30]))
     table["label"] = table["label"].replace("cat", "horse")
     table.loc[table.eval("domain == 'b' and label == 'horse'"), "label"] = "horce"
-    assert "'horse' (row 0) and 'horce' (row 30)" in inspect(table).warnings[0]
+    assert "'horse' (row 0) and 'horce' (row 30)" in only(inspect(table).errors)
+
+
+def test_a_target_that_is_a_source_by_another_spelling_is_refused(table):
+    table["domain"] = np.repeat(["Zürich", "Zurich", "Bern"], 30)
+    assert "Spell them alike" in only(inspect(table, targets=["Zurich"]).errors)
+    assert inspect(table, targets=["Bern"]).errors == []
 
 
 def test_amounts_taken_as_classes_are_told_of_regression(table):
     table["label"] = np.random.default_rng(0).normal(50, 9, 90).round(1)
-    assert "`task: regression`" in only(inspect(table).warnings)
+    assert "`task: regression`" in only(inspect(table).errors)
     report = inspect(table, task="regression")
     assert report.warnings == [] and report.counts["examples"].tolist() == [30] * 3
 
@@ -252,11 +242,3 @@ def test_a_thousand_small_domains_get_a_few_lines():
     assert lacking.startswith(f"{1000 - whole} of 1,000 domains lack some class")
     assert small.startswith("1,000 of 1,000 domains have under 20 examples")
     assert len(lacking + small) < 300
-
-
-def test_a_copy_leaks_across_folds_and_into_a_validation_domain(table):
-    table.loc[63, "value"] = 3  # a and c, which two folds deal together
-    assert inspect(table, targets={"folds": 2}).warnings == []
-    assert only(inspect(table, targets={"folds": 3}).warnings).startswith("Leak")
-    across = only(inspect(table, targets=["b"], validation_domains=["c"]).warnings)
-    assert across == "The split has the same example on two sides (1):\n  row 3 = row 63"
