@@ -11,11 +11,11 @@ methods:
   - {name: coral, label: CORAL}
   - {name: groupdro, label: GroupDRO}
   - {name: randmatch, label: RandMatch}
-  - {name: matchdg, label: MatchDG, phase1: {epochs: 20, optimizer: adam, lr: 0.001}}
+  - {name: matchdg, label: MatchDG, phase1: {epochs: 20, optimizer: adam}}
   - name: matchdg
     label: MatchDG (assignment)
-    phase1: {epochs: 20, optimizer: adam, lr: 0.001, matcher: assignment}
+    phase1: {epochs: 20, optimizer: adam, matcher: assignment}
   - {name: linear, label: Linear}
 train: {steps: 500, eval_every: 50, batch_size: 32, optimizer: adam}
-search: {samples: 6}
+search: {samples: 2}  # the defaults, and one draw
 seeds: 3

@@ -22,7 +22,6 @@ from dgbench.harness.core.registry import METHODS
 from dgbench.harness.core.settings import Backbone, Settings, Training
 
 INFORMED_FROM = 5  # Optuna's first samples are the random search's
-DEFAULT_RATES = {"sgd": [1e-3, 1e-1], "adam": [1e-5, 1e-3], "adamw": [1e-5, 1e-3]}
 DEFAULT_DECAYS = [1e-6, 1e-2]
 VALIDATION_KEYS = {"validation_metric", "validation_over"}  # all that a fit without steps reads
 LAYER_KEYS = {"width", "depth", "dropout"}
@@ -47,6 +46,7 @@ class Recipe:
     spaces: dict[str, Space] = field(default_factory=dict)
     defaults: Values | None = None  # the first sample, of the spaces that have one
     trains: bool = True  # whether the method, or a preparation of it, may take steps
+    rate_is_open: bool = False  # whether it searches around the usual one, which planning finds
     _planned: dict[int, list[Values]] = field(default_factory=dict)  # by seed, for every scenario
 
     @property
@@ -65,6 +65,10 @@ class Recipe:
     @property
     def size(self) -> int:
         return self.samples * grid_size(self.spaces)
+
+    def search_around(self, rate: float) -> None:
+        self.spaces["train.lr"] = Space("loguniform", [float(f"{rate * k:g}") for k in (0.1, 10)])
+        self.defaults = {**(self.defaults or {}), "train.lr": rate}
 
     def planned_values(self, seed: int) -> list[Values]:
         """The points that depend on no result."""
@@ -172,10 +176,9 @@ def _use_default_spaces(recipe: Recipe, fixed: Point) -> None:
         for name, info in recipe.method_class.Settings.model_fields.items()
         if isinstance(info.json_schema_extra, dict) and "search" in info.json_schema_extra
     }
-    optimiser = {
-        "lr": {"loguniform": DEFAULT_RATES[fixed.train.optimizer]},
-        "weight_decay": {"loguniform": DEFAULT_DECAYS},
-    }
+    optimiser = {"weight_decay": {"loguniform": DEFAULT_DECAYS}}
+    given = recipe.tree["train"] | recipe.method_class.train_keys(fixed.method)
+    recipe.rate_is_open = recipe.trains and given.get("lr") is None
     recipe.defaults = recipe.defaults or {}
     for key, kind, items in find_spaces(
         {"method": declared, "train": optimiser if recipe.trains else {}}

@@ -30,7 +30,9 @@ class Job:
     bank_shards: int = 1
     bank_cpus: float = 0  # for each shard, as are the GPUs
     bank_gpus: float = 0
-    rungs: tuple[float, ...] = ()  # shares of the budget at which a scheduler may stop it
+    rungs: tuple[
+        float, ...
+    ] = ()  # shares of the steps past the warm-up, at which a scheduler may stop it
     checkpoint_seconds: float = 60
     keep_weights: bool = True
 
@@ -47,9 +49,11 @@ class Job:
     def rung_evaluations(self, record: TrialRecord) -> dict[int, int]:
         """For each rung reached, the first evaluation at or past it. The last one is no rung."""
         steps = [step for step in record.history.step if step < record.planned_steps]
+        warmup = record.steps_before_penalty
         reached: dict[int, int] = {}
         for rung, share in enumerate(self.rungs):
-            before = sum(step < round(share * record.planned_steps) for step in steps)
+            due = warmup + max(1, round(share * (record.planned_steps - warmup)))
+            before = sum(step < due for step in steps)
             if before < len(steps) and before not in reached.values():
                 reached[rung] = before
         return reached
@@ -58,7 +62,8 @@ class Job:
         return len(record.history.step) - 1 in self.rung_evaluations(record).values()
 
     def outcome(self, record: TrialRecord) -> JobOutcome:
-        scores = record.history.score
-        at_rungs = {rung: max(scores[: i + 1]) for rung, i in self.rung_evaluations(record).items()}
-        score = scores[record.history.best()] if scores else None
+        history, rungs = record.history, self.rung_evaluations(record)
+        first = sum(step <= record.steps_before_penalty for step in history.step)
+        at_rungs = {rung: max(history.score[first : i + 1]) for rung, i in rungs.items()}
+        score = max(history.score[history.choosable_from :], default=None)
         return JobOutcome(record.state, score, at_rungs, record.failure, record.cost.seconds)

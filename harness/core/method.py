@@ -16,6 +16,7 @@ from dgbench.harness.core.index import Disclosure
 from dgbench.harness.core.matches import Arrays, Bank, MatchTable, Tags
 
 BatchKind = Literal["domains", "matches", "both"]
+SourceSplit = Literal["train", "validation"] | Tags  # by name, or `task.train` or `task.validation`
 
 
 class Network(nn.Module):
@@ -121,7 +122,7 @@ class Task(Protocol):
     def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
         """The loss of each example: cross-entropy, or for regression the squared error."""
 
-    def labels(self, split: Literal["train", "validation"] = "train") -> Tensor:
+    def labels(self, split: SourceSplit = "train") -> Tensor:
         """A split's labels on the CPU, as `batch.y` has them. A class that no source has is -1."""
 
     def log(self, **terms: Tensor) -> None:
@@ -150,7 +151,8 @@ class Task(Protocol):
     ) -> torch.optim.Optimizer:
         """The study's optimiser, with any `train` keys overridden. Call it in `setup`.
 
-        It is checkpointed, and follows the study's schedule.
+        It is checkpointed, and follows the study's schedule. SGD in place of Adam, or the reverse,
+        gets its own usual rate.
         """
 
     def throwaway_optimizer(
@@ -164,7 +166,7 @@ class Task(Protocol):
     def embed(
         self,
         module: nn.Module,
-        split: Literal["train", "validation"] = "train",
+        split: SourceSplit = "train",
         *,
         cropped: bool = False,
     ) -> Iterator[NDArray[np.float32]]:
@@ -223,7 +225,8 @@ class Method(nn.Module):
     scored_on_preparation: ClassVar[bool] = False  # whose stable features are reported
     takes_steps: ClassVar[bool] = True  # False: `after_training` is the whole fit
     ignores_inputs: ClassVar[bool] = False  # a floor, such as a constant: not expected to learn
-    raw_rows: ClassVar[bool] = False  # a table's columns unscaled, with category numbers and NaN
+    # A table's columns unscaled, with category numbers and NaN. True gives them in float32.
+    raw_rows: ClassVar[bool | Literal["float64"]] = False
     disclosures: ClassVar[tuple[Disclosure, ...]] = ()  # what tables say beside its row
     merges_trials_of: ClassVar[str | None] = None  # the method that its search trains. None: itself
 
@@ -276,7 +279,7 @@ class Method(nn.Module):
         return loss
 
     def steps_before_penalty(self) -> int:
-        """Those of a warm-up. The report says so where the chosen checkpoint took no others."""
+        """Those of a warm-up, from `settings` and the task's budget. None of them can be chosen."""
         return 0
 
     def between_epochs(self, finished: int) -> None:

@@ -58,6 +58,8 @@ class Pinned(Settings):
     files: dict[str, str] = Field(default_factory=dict)  # SHA-256 of each in the model's folder
     weights: str | None = None  # SHA-256 of the file
     separator: str | None = None  # between a pair's texts, where the tokenizer puts nothing
+    # How the model's own library prepares inputs and pools states. What is absent is done plainly.
+    pipeline: dict[str, Any] = Field(default_factory=dict)
 
 
 class Backbone(Settings):
@@ -113,7 +115,7 @@ class Training(Settings):
     sampling: Sampling = "per_domain"
     domains_per_batch: int | None = setting(None, ge=1)  # None: all
     optimizer: Optimizer = "sgd"
-    lr: float = setting(0.01, gt=0)
+    lr: float | None = setting(None, gt=0)  # None: the usual one for the optimiser and the backbone
     momentum: float = setting(0.9, ge=0, lt=1)
     weight_decay: float = setting(5e-4, ge=0)
     schedule: Literal["constant", "cosine", "linear"] = "constant"

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TypeAlias
 
-from dgbench.harness.core.backbone import weights_changed
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import Artifact, Failure, State, TrialRecord, TrialSpec
 from dgbench.harness.planning.pace import Pace
@@ -164,7 +163,7 @@ class JobQueue:
             self._warn(f"Training {spec.id} again failed. {failure and failure.message}")
             self._unmended[spec.id] = JobOutcome("failed", failure=failure)
             outcome = self.settled[spec.id]
-        elif (record := store.record(spec.id, spec.role)) and _is_done(record, spec):
+        elif (record := store.record(spec.id, spec.role)) and record.state == "done":
             self._note_weights(spec.id, record.weights_kept)  # a second driver finished it
             outcome = job.outcome(record)
         else:
@@ -202,10 +201,6 @@ class JobQueue:
             self._warn_of_damage(f"{spec.role}s/{spec.id}.json")
         elif record.state == "failed" or (record.state == "stopped" and not job.rungs):
             return None
-        elif weights_changed(record.spec.backbone, spec.backbone):
-            name = spec.backbone["name"]
-            self._warn(f"The weights of '{name}' have changed, so its trials will run again.")
-            return None
         return record
 
     def _warn_of_damage(self, name: str) -> None:
@@ -219,10 +214,6 @@ class JobQueue:
             log.warning("%s", message)
         elif len(self._warnings) == MOST_WARNINGS + 1:
             log.warning("The same goes for more files. `dgbench status` lists what is damaged.")
-
-
-def _is_done(record: TrialRecord, spec: TrialSpec) -> bool:
-    return record.state == "done" and not weights_changed(record.spec.backbone, spec.backbone)
 
 
 def _prerequisites(spec: TrialSpec) -> list[str]:

@@ -14,6 +14,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
+from dgbench.harness.core.learning_rates import usual_rate
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.hardware import Hardware
@@ -23,7 +24,8 @@ from dgbench.harness.planning.left_out_rows import LeftOutRows
 from dgbench.harness.planning.row_keys import row_cell
 from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.planning.settled_backbones import SettledBackbones
-from dgbench.harness.planning.specs import SpecMaker, preparations
+from dgbench.harness.planning.specs import SpecMaker, preparations, with_method_keys
+from dgbench.harness.planning.warmups import Warmups
 from dgbench.harness.results.store import Store
 
 
@@ -117,8 +119,6 @@ def make_plan(
     Trials that `store` already holds keep their ids.
     """
     config, problems = study.config, Mistakes(study.document)
-    _check_size(study, scenarios, problems)
-    problems.raise_any()
     gpus = config.resources.gpus if config.resources.gpus is not None else float(hardware.has_gpus)
     bfloat16 = study.rerun.run.bfloat16 if study.rerun else None
     if bfloat16 is None:
@@ -126,6 +126,9 @@ def make_plan(
     plan = Plan(study, EarlierWork.read(study, store), gpus, bfloat16)
 
     backbones = SettledBackbones(study.backbone_folder, plan.earlier.versions)
+    for recipe in study.recipes:
+        _search_rate(recipe, scenarios, backbones, problems)
+    _check_size(study, scenarios, problems)
     probed = [(r, [r.point(values, problems) for values in r.probes()]) for r in study.recipes]
     problems.raise_any()
     setups = [
@@ -156,6 +159,25 @@ def make_plan(
     return plan
 
 
+def _search_rate(
+    recipe: Recipe, scenarios: list[Scenario], backbones: SettledBackbones, problems: Mistakes
+) -> None:
+    """No one range suits a search over optimisers or backbones, so there each keeps its own."""
+    if not recipe.rate_is_open:
+        return
+    with problems.at(*recipe.backbone_at):
+        rates = {
+            usual_rate(
+                with_method_keys(point.train, recipe.method_class, point).optimizer,
+                backbones.settle(point.backbone, scenario).backbone,
+            )
+            for point in filter(None, (recipe.point(v, problems) for v in recipe.probes()))
+            for scenario in scenarios
+        }
+        if len(rates) == 1:
+            recipe.search_around(*rates)
+
+
 def _add_row(
     plan: Plan, setup: Setup, backbones: SettledBackbones, problems: Mistakes, left_out: LeftOutRows
 ) -> None:
@@ -172,10 +194,23 @@ def _add_row(
                 left_out.if_unsuitable(recipe, setup.scenario.title),
             ):
                 cell = row_cell(study.config, recipe, maker, points, setup.scenario)
-                for own in _cells_of_row(CellPlan(cell, study, recipe, maker, plan.gpus)):
+                cells = _cells_of_row(CellPlan(cell, study, recipe, maker, plan.gpus))
+                _check_warmups(cells, setup)
+                for own in cells:
                     own.reruns = [rerun for rerun in own.reruns if study.asks_for(rerun.cell)]
                     if own.reruns or study.asks_for(own.cell):
                         plan.cells.append(own)
+
+
+def _check_warmups(cells: list[CellPlan], setup: Setup) -> None:
+    """Of the points that were drawn, and of the extremes where Optuna will draw more."""
+    draws = {repr(draw.candidate.values): draw for cell in cells for draw in cell.draws}
+    specs = [spec for draw in draws.values() for spec in (draw.trial, *draw.extras)]
+    if cells and cells[0].cell.algorithm == "optuna":
+        specs += [cells[0].maker.make(point, cells[0].cell.seed) for point in setup.points]
+    warmups = Warmups(setup.scenario)
+    for spec in specs:
+        warmups.check(spec)
 
 
 def _spec_maker(plan: Plan, setup: Setup, backbones: SettledBackbones) -> SpecMaker:

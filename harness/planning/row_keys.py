@@ -11,7 +11,14 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import method_class
 from dgbench.harness.core.settings import Training
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.planning.specs import SpecMaker, preparations, where_unusual
+from dgbench.harness.planning.specs import (
+    UNSTATED_RATE,
+    SpecMaker,
+    preparations,
+    repairs,
+    train_identity,
+    where_unusual,
+)
 
 
 def row_cell(
@@ -28,7 +35,8 @@ def row_cell(
     settings = [
         [recipe.method.name, [stage.method.version for stage in stages]],
         reference.method.model_dump(mode="json", exclude_defaults=True),
-        train.model_dump(exclude_defaults=True) | {"precision": spec.train["precision"]},
+        train_identity(train.model_copy(update={"lr": spec.train["lr"]}))
+        | {"precision": spec.train["precision"]},
         [
             spaces,
             recipe.defaults,
@@ -39,6 +47,8 @@ def row_cell(
             metric=spec.metric_versions.get(train.validation_metric),
             merge=merge != "1" and merge,
             inherits=_preparation_inherits(recipe, reference, spec),
+            rates=[one.train["lr"] for one in stages[1:] if one.train["lr"] != UNSTATED_RATE],
+            repairs=sorted({name for one in specs for name in _repairs(one)}),
         ),
     ]
     backbone = maker.backbones.settle(reference.backbone, scenario).identity
@@ -74,6 +84,12 @@ def row_cell(
     )
 
 
+def _repairs(spec: TrialSpec) -> list[str]:
+    method, train = method_class(spec.role, spec.method.name), Training(**spec.train)
+    found = repairs(method, method.Settings(**spec.method.settings), train, spec.method.version)
+    return [name for name, applies in found.items() if applies]
+
+
 def _disclosures(recipe: Recipe, specs: list[TrialSpec], scenario: Scenario) -> list[Disclosure]:
     """Where a study is judged on groups, whatever reads an example's domain knows its group."""
     found = set(recipe.method_class.disclosures)
@@ -94,7 +110,7 @@ def _preparation_inherits(recipe: Recipe, reference: Point, spec: TrialSpec) -> 
     wanted = recipe.method_class.preparation(reference.method)
     if not (wanted and spec.preparation):
         return False
-    unusual = Training(**spec.preparation.train).model_dump(exclude_defaults=True)
+    unusual = train_identity(Training(**spec.preparation.train))
     # Format 1 passed on the first two. The third may differ between a row's scenarios.
     return bool(
         unusual.keys() - wanted.train.keys() - {"precision", "compile", "domains_per_batch"}

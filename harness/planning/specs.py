@@ -9,6 +9,7 @@ from dgbench.harness.config.plugins import code_version
 from dgbench.harness.config.recipes import LAYER_KEYS, VALIDATION_KEYS, Point
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
+from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.method import Method, Preparation
 from dgbench.harness.core.records import ENGINE_VERSION, Component, Role, TrialSpec
 from dgbench.harness.core.registry import METHODS, METRICS, PREPARATIONS, method_class
@@ -24,6 +25,9 @@ from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.needs import check_needs
 from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.planning.settled_backbones import SettledBackbones
+from dgbench.harness.planning.warmups import planned_warmup
+
+UNSTATED_RATE = 0.01  # that an id without a rate stands for
 
 
 @dataclass(frozen=True)
@@ -79,9 +83,10 @@ class SpecMaker:
         members: Sequence[str] = (),
     ) -> TrialSpec:
         scenario, method = self.scenario, method_class(role, name)
-        backbone, train = point.backbone, self.training(point.train)
-        if own_keys := method.train_keys(point.method):
-            train = Training(**train.model_dump() | own_keys)
+        backbone, train = (
+            point.backbone,
+            with_method_keys(self.training(point.train), method, point),
+        )
         given = Point(point.method, train, self.backbones.settle(backbone, scenario).backbone)
         check_needs(self.method, method, given, scenario, left_out)
 
@@ -101,6 +106,10 @@ class SpecMaker:
         if (train.domains_per_batch or 0) >= len(scenario.sources) - (left_out is not None):
             train = train.model_copy(update={"domains_per_batch": None})
         settled = self.backbones.settle(backbone, scenario)
+        if method.takes_steps and train.epochs:
+            train = with_rate(train, settled.backbone)
+        else:
+            train = train.model_copy(update={"lr": UNSTATED_RATE})
         version = _version(method, point.method, self.earlier.versions.of)
         metrics = self.metrics if role == "trial" else []
         metric_versions = self._metric_versions([train.validation_metric, *metrics])
@@ -109,11 +118,13 @@ class SpecMaker:
         settings = [
             [role, name, version, point.method.model_dump(mode="json", exclude_defaults=True)],
             [scenario.data_key, scenario.sources, scenario.targets, left_out, seed],
-            [settled.identity, train.model_dump(exclude_defaults=True)],
+            [settled.identity, train_identity(train)],
         ]
         measured = scoring and scoring.model_dump(exclude_defaults=True)
         unusual = where_unusual(
-            metric=metric_versions.get(train.validation_metric), members=members
+            metric=metric_versions.get(train.validation_metric),
+            members=members,
+            **repairs(method, point.method, train, version),
         )
 
         def identify(former_diagnostics: list[str]) -> str:
@@ -144,6 +155,27 @@ class SpecMaker:
     def _metric_versions(self, names: list[str]) -> dict[str, str]:
         versions = {name: self.earlier.versions.of(METRICS[name]) for name in names}
         return {name: version for name, version in versions.items() if version != "1"}
+
+
+def with_method_keys(train: Training, method: type[Method], point: Point) -> Training:
+    own_keys = method.train_keys(point.method)
+    return Training(**train.model_dump() | own_keys) if own_keys else train
+
+
+def train_identity(train: Training) -> dict[str, Any]:
+    """What of them goes into an id. The rate is resolved."""
+    unstated = {"lr"} if train.lr == UNSTATED_RATE else set()
+    return train.model_dump(exclude_defaults=True, exclude=unstated)
+
+
+def repairs(
+    method: type[Method], settings: Settings, train: Training, version: str
+) -> dict[str, bool]:
+    """What sets a trial apart from format 2's of the same settings.
+
+    A plugin may have asked its task for rows or an optimiser in a way that then gave others.
+    """
+    return {"past_warmup": planned_warmup(method, settings, train) > 0, "plugin": "+" in version}
 
 
 def preparations(spec: TrialSpec) -> Iterator[TrialSpec]:
@@ -212,7 +244,9 @@ def _inherited(own: dict[str, Any], trial: Training, task: TaskKind) -> Training
     if own.keys() & {"epochs", "steps"}:
         replaced |= {"epochs", "steps", "eval_every"}
     if own.get("optimizer", trial.optimizer) != trial.optimizer:
-        replaced |= {"lr", "momentum", "weight_decay"}
+        replaced |= {"momentum", "weight_decay"}
+    if not rate_carries_over(trial.optimizer, own.get("optimizer", trial.optimizer)):
+        replaced.add("lr")
     if own.get("sampling", trial.sampling) != trial.sampling or own.get("domains_per_batch"):
         replaced |= {"sampling", "domains_per_batch"}
     if "validation_metric" in own:

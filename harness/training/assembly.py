@@ -50,6 +50,7 @@ def assemble_loop(
         examples.table,
         inputs,
         training,
+        backbone,
         seed=spec.seed,
         bank=bank,
         grouped=dataset.targets == "none",

@@ -6,7 +6,6 @@ import zipfile
 
 import torch
 
-from dgbench.harness.core.backbone import weights_changed
 from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.results.store import Store, checkpoint_file
 from dgbench.harness.training.loop import Loop
@@ -34,8 +33,6 @@ def restore_checkpoint(store: Store, loop: Loop) -> None:
         log.warning("%s is damaged, so its trial starts afresh.", store.describe(name))
         return
     saved, record = TrialRecord.model_validate_json(state["record"]), loop.record
-    if weights_changed(saved.spec.backbone, record.spec.backbone):
-        return
     loop.load_state_dict(state["loop"])
     # The study may have stopped asking for some curves, which are no part of the id.
     for name in set(saved.spec.diagnostics) - set(record.spec.diagnostics):

@@ -14,10 +14,6 @@ STILL_FALLING = (
     "The validation loss was still falling at the end, so dense averaging took only the last "
     "steps. Train for longer, or at a higher rate."
 )
-BEFORE_PENALTY = (
-    "Dense averaging took only steps of the warm-up, so the penalty has no part in the result. "
-    "Shorten the warm-up, or lower the penalty."
-)
 
 
 class Stretch(NamedTuple):
@@ -62,17 +58,14 @@ class ValleyAverage:
             self._add(Stretch(on_cpu, length, 1, validation_loss()))
             self.checked_at = step
 
-    def finish(self, steps_before_penalty: int = 0) -> list[str]:
+    def finish(self) -> list[str]:
         """Put the average in the place of the weights. Gives notes for the report."""
         is_open = self.ceiling is not None
         valley = self.stretches[0] if is_open else reduce(_joined, self.stretches)
         with torch.no_grad():
             for weight, mean in zip(self.weights, valley.weights, strict=True):
                 weight.copy_(mean)
-        if not is_open:
-            return [STILL_FALLING]
-        last = self.checked_at - sum(stretch.steps for stretch in self.stretches[1:])
-        return [BEFORE_PENALTY] if last <= steps_before_penalty else []
+        return [] if is_open else [STILL_FALLING]
 
     def _add(self, latest: Stretch) -> None:
         stretches = self.stretches

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dgbench.harness.backbones.networks import load_trained_state, trained_state
+from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import MatchTable
 from dgbench.harness.core.method import Batch, FinishedTrial, Method, Network
 from dgbench.harness.core.records import TrialRecord
@@ -21,6 +22,7 @@ from dgbench.harness.training.diagnostics import diagnose
 from dgbench.harness.training.evaluation import Diverged, Evaluation, Evaluator
 from dgbench.harness.training.optimizers import set_rate
 from dgbench.harness.training.task import SourceTask
+from dgbench.harness.training.warmup import ends_in_warmup, warmup_steps
 
 
 class Loop:
@@ -58,12 +60,20 @@ class Loop:
         unclaimed = [p for p in method.parameters() if p.requires_grad and id(p) not in claimed]
         if unclaimed and task.steps:
             method.optimizer = task.optimizer(unclaimed)
+        self.warmup = record.steps_before_penalty = (
+            0 if self.scores_itself else warmup_steps(method, task.training)
+        )
+        if self.warmup >= task.steps > 0:
+            reason, fix = ends_in_warmup(self.warmup, task.steps)
+            raise InputError(f"Method '{spec.method.name}' {reason}. {fix}")
         if task.training.weight_averaging and task.steps:
-            start = int(task.training.averaging_start * task.steps)
+            start = max(int(task.training.averaging_start * task.steps), self.warmup)
             self.average = WeightAverage(method.network, start)
         # A preparation of its own may have no validation loss.
         if (dense := task.training.dense_averaging) and task.steps and not self.scores_itself:
-            self.valley = ValleyAverage(method.network.parameters(), dense, task.steps)
+            self.valley = ValleyAverage(
+                method.network.parameters(), dense, task.steps - self.warmup
+            )
         if task.training.compile and task.steps:
             torch.compiler.reset()  # a reused worker would otherwise reach the recompile limit
             method.network.features.compile()
@@ -73,8 +83,6 @@ class Loop:
         self._trunk_trains = True
         # The loss of a preparation of its own may never reach the head.
         self._head_steps = 0 if self.scores_itself else task.training.head_first * task.steps
-        idle = math.ceil(self._head_steps) * method.needs(method.settings).trainable_features
-        record.steps_before_penalty = max(method.steps_before_penalty(), idle)
 
     def run(self) -> Iterator[bool]:
         """Train to the end of the budget, and leave the kept weights in the network.
@@ -96,7 +104,7 @@ class Loop:
                 yield evaluated
         self._let_trunk_train(True)
         if self.valley:
-            method.notes += self.valley.finish(self.record.steps_before_penalty)
+            method.notes += self.valley.finish()
             task.measure_batch_norms(method.network)
         elif task.steps:
             load_trained_state(method.network, self.kept_weights)
@@ -116,8 +124,8 @@ class Loop:
             self.record.cost.examples_seen += len(batch.ordinary.y)
         if self.average:
             self.average.update(task.step)
-        if self.valley:
-            self.valley.update(task.step, lambda: task.validation_loss(self.method.network))
+        if self.valley and (active := task.step - self.warmup) > 0:
+            self.valley.update(active, lambda: task.validation_loss(self.method.network))
 
     def _let_trunk_train(self, trains: bool) -> None:
         if trains != self._trunk_trains:
@@ -151,7 +159,9 @@ class Loop:
         for name, figure in diagnose(network, task, self.record.spec.diagnostics).items():
             history.extend(history.diagnostics, name, figure)
 
-        if improved:
+        if 0 < task.step <= self.warmup:
+            history.choosable_from = len(history.step) + 1
+        elif improved:
             self.record.kept, self.kept_evaluation = len(history.step), evaluation
             self.kept_weights = {key: t.clone() for key, t in trained_state(network).items()}
         history.step.append(task.step)

@@ -17,6 +17,7 @@ CAPTURE_CHECKS = ("_accelerator_graph_capture_health_check", "_cuda_graph_captur
 def make_optimizer(
     parameters: Iterable[nn.Parameter], train: Training, device: torch.device
 ) -> Optimizer:
+    assert train.lr is not None
     optimizer: Optimizer
     if train.optimizer == "sgd":
         optimizer = torch.optim.SGD(

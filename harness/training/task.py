@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.matches import Arrays, Bank
-from dgbench.harness.core.method import Network
-from dgbench.harness.core.settings import Augmentation, Training
+from dgbench.harness.core.method import Network, SourceSplit
+from dgbench.harness.core.settings import Augmentation, Backbone, Training
 from dgbench.harness.data.splits import Split
 from dgbench.harness.training.augment import augment
 from dgbench.harness.training.inputs import DeviceInputs
@@ -23,7 +25,6 @@ from dgbench.harness.training.sampling import Sampler
 from dgbench.harness.training.validation_set import ValidationSet
 
 CROPPED_VIEW = Augmentation(crop=0.7, flip=True)
-SourceSplit = Literal["train", "validation"]
 
 
 class SourceTask:
@@ -37,6 +38,7 @@ class SourceTask:
         table: pd.DataFrame,
         inputs: DeviceInputs,
         training: Training,
+        backbone: Backbone,
         *,
         seed: int,
         bank: Bank,
@@ -44,6 +46,7 @@ class SourceTask:
         takes_steps: bool,
     ) -> None:
         self.training = training
+        self.backbone = backbone
         self.seed = seed
         self.bank = bank
         self.device = inputs.device
@@ -98,7 +101,17 @@ class SourceTask:
         return F.cross_entropy(outputs, y, reduction="none")
 
     def labels(self, split: SourceSplit = "train") -> Tensor:
-        return torch.tensor(self.y if split == "train" else self._validation_y)
+        return torch.tensor(self.y if self._is_train(split) else self._validation_y)
+
+    def _is_train(self, split: SourceSplit) -> bool:
+        for name, tags in (("train", self.train), ("validation", self.validation)):
+            if split is tags or (isinstance(split, str) and split == name):
+                return tags is self.train
+        given = repr(split) if isinstance(split, str) else f"this {type(split).__name__}"
+        raise InputError(
+            f'A task gives the examples of "train" or "validation", whole, not of {given}. Ask for '
+            "one of those, and take the rows that you need."
+        )
 
     def log(self, **terms: Tensor) -> None:
         for name, value in terms.items():
@@ -131,7 +144,10 @@ class SourceTask:
     def throwaway_optimizer(
         self, parameters: Iterable[nn.Parameter], **overrides: Any
     ) -> torch.optim.Optimizer:
-        train = Training(**{**self.training.model_dump(), **overrides})
+        study = self.training
+        if not rate_carries_over(study.optimizer, overrides.get("optimizer", study.optimizer)):
+            overrides = {"lr": None, **overrides}
+        train = with_rate(Training(**study.model_dump() | overrides), self.backbone)
         optimizer = make_optimizer(parameters, train, self.device)
         set_rate(optimizer, self.rate_share)
         return optimizer
@@ -146,9 +162,10 @@ class SourceTask:
     def embed(
         self, module: nn.Module, split: SourceSplit = "train", *, cropped: bool = False
     ) -> Iterator[NDArray[np.float32]]:
-        inputs = self.inputs if split == "train" else self.validation_set.examples.inputs
+        is_train = self._is_train(split)
+        inputs = self.inputs if is_train else self.validation_set.examples.inputs
         generator = torch.Generator().manual_seed(self.seed)
-        domains = (self.train if split == "train" else self.validation).domains
+        domains = (self.train if is_train else self.validation).domains
 
         def view(x: Tensor) -> Tensor:
             return augment(x, CROPPED_VIEW, generator) if cropped else x

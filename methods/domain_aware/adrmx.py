@@ -27,7 +27,8 @@ class ADRMX(Method):
         domain_weight: float = setting(1.0, ge=0)
         remix_weight: float = setting(1.0, ge=0)
         adversary_steps: int = setting(2, ge=1)
-        adversary_depth: int = setting(8, ge=1, search={"choice": [7, 8, 9]})  # hidden layers
+        # Hidden layers.
+        adversary_depth: int = setting(8, ge=1, le=1000, search={"choice": [7, 8, 9]})
 
     settings: Settings
 

@@ -46,7 +46,7 @@ class Adversarial(Method):
         gradient_penalty: float = setting(0.0, ge=0, search={"loguniform": [0.01, 10]})
         adversary_steps: int = setting(1, ge=1, search={"choice": [1, 2, 4]})
         adversary_width: int = setting(256, ge=1)
-        adversary_depth: int = setting(1, ge=1)  # hidden layers
+        adversary_depth: int = setting(1, ge=1, le=1000)  # hidden layers
         adversary_dropout: float = setting(0.0, ge=0, lt=1)
         adversary_lr: float | None = setting(None, gt=0)  # None: the study's
         adversary_weight_decay: float | None = setting(None, ge=0)

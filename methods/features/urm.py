@@ -23,7 +23,8 @@ class URM(Method):
         activation: Literal["tanh", "relu", "sigmoid"] = setting(
             "tanh", search={"choice": ["tanh", "relu"]}
         )
-        adversary_depth: int = setting(2, ge=1, search={"choice": [2, 3, 4]})  # hidden layers
+        # Hidden layers.
+        adversary_depth: int = setting(2, ge=1, le=1000, search={"choice": [2, 3, 4]})
         adversary_lr: float | None = setting(None, gt=0)  # None: the network's
 
     settings: Settings

@@ -1,6 +1,7 @@
 """A constant and a linear model: what a network must beat. Both fit the sources pooled."""
 
 import warnings
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,9 +14,14 @@ from dgbench.harness.core import Method, Needs, Network, register_method, settin
 from dgbench.harness.core.method import NetworkShape
 
 Array: TypeAlias = NDArray[Any]
+Layer: TypeAlias = tuple[Array, Array]  # weights and biases
 
 UNSEEN = -30.0  # the logit of a class with no training example; finite, as every output must be
-MAX_ITERATIONS = 1000
+MAX_ITERATIONS = 10_000
+PENALTIES = [10 ** (half / 2) for half in range(10, -7, -1)]  # from 100,000 down to 0.001
+PATIENCE = 3  # penalties
+OVERFIT = 0.01  # a validation loss so far above the lowest is no noise
+SPARSE = 0.2  # the share of values other than zero
 
 
 class SameForAll(nn.Module):
@@ -58,9 +64,10 @@ class LinearModel(Method):
     """Logistic or ridge regression on a table's columns, or on frozen features."""
 
     class Settings(Method.Settings):
-        penalty: float = setting(1.0, gt=0, search={"loguniform": [0.01, 10_000]})
+        penalty: float | None = setting(None, gt=0)  # None: chosen on source validation
 
     settings: Settings
+    version = 2
     takes_steps = False
 
     @classmethod
@@ -73,36 +80,67 @@ class LinearModel(Method):
         return Network(nn.Identity(), nn.Linear(n_inputs, shape.n_outputs), n_inputs)
 
     def after_training(self) -> None:
-        x = np.concatenate(list(self.task.embed(self.network.features)), dtype=np.float64)
-        fit = self._ridge if self.task.regression else self._logistic
-        weight, bias = map(torch.from_numpy, fit(x, self.task.labels().numpy()))
+        x, y = design_matrix(self.task.embed(self.network.features)), self.task.labels().numpy()
+        path = self._ridge_path if self.task.regression else self._logistic_path
+        if penalty := self.settings.penalty:
+            self._take(next(path(x, y, [penalty])))
+        else:
+            self._take(self._best_of(path(x, y, PENALTIES)))
+
+    def _best_of(self, path: Iterator[Layer]) -> Layer:
+        """By the validation score, and the loss on a tie. It stops once neither improves."""
+        tried: list[tuple[float, float, Layer]] = []
+        for layer in path:
+            self._take(layer)
+            score, loss = self.task.validation_score, self.task.validation_loss
+            tried.append((score(self.network), -loss(self.network), layer))
+            bests = (np.argmax([one[part] for one in tried]) for part in (0, 1))
+            is_overfitting = tried[-1][1] < max(one[1] for one in tried) - OVERFIT
+            if is_overfitting and len(tried) - 1 - max(bests) >= PATIENCE:
+                break
+        return max(tried, key=lambda one: one[:2])[2]
+
+    def _take(self, layer: Layer) -> None:
+        weight, bias = map(torch.from_numpy, layer)
         self.network.head.load_state_dict({"weight": weight, "bias": bias})
 
-    def _ridge(self, x: Array, y: Array) -> tuple[Array, Array]:
+    def _ridge_path(self, x: Any, y: Array, penalties: list[float]) -> Iterator[Layer]:
         from sklearn.linear_model import Ridge
 
-        model = _fitted(Ridge(alpha=self.settings.penalty, copy_X=False), x, y)
-        return model.coef_[None], np.array([model.intercept_])
+        for penalty in penalties:
+            model = _fitted(Ridge(alpha=penalty, tol=1e-6), x, y)
+            yield model.coef_[None], np.array([model.intercept_])
 
-    def _logistic(self, x: Array, y: Array) -> tuple[Array, Array]:
+    def _logistic_path(self, x: Any, y: Array, penalties: list[float]) -> Iterator[Layer]:
         from sklearn.linear_model import LogisticRegression
 
-        weight = np.zeros((self.task.n_classes, x.shape[1]))
-        bias = np.full(self.task.n_classes, UNSEEN)
-        seen = np.unique(y)
-        bias[seen] = 0
-        if len(seen) > 1:
-            model = LogisticRegression(C=1 / self.settings.penalty, max_iter=MAX_ITERATIONS)
-            _fitted(model, x, y)
-            # Of two classes, only the second has weights.
-            fitted = seen[-len(model.coef_) :]
-            weight[fitted], bias[fitted] = model.coef_, model.intercept_
-            if model.n_iter_.max() >= MAX_ITERATIONS:
-                self.notes.append("Logistic regression did not converge. Raise its penalty.")
-        return weight, bias
+        model, seen = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True), np.unique(y)
+        for penalty in penalties:
+            weight = np.zeros((self.task.n_classes, x.shape[1]))
+            bias = np.full(self.task.n_classes, UNSEEN)
+            bias[seen] = 0
+            if len(seen) > 1:
+                _fitted(model.set_params(C=1 / penalty), x, y)
+                # Of two classes, only the second has weights.
+                fitted = seen[-len(model.coef_) :]
+                weight[fitted], bias[fitted] = model.coef_, model.intercept_
+            yield weight, bias
 
 
-def _fitted(model: Any, x: Array, y: Array) -> Any:
+def design_matrix(chunks: Iterable[Array]) -> Any:
+    """The rows in float64. Sparse if most values are zero, as with a column of many categories."""
+    from scipy import sparse
+
+    parts = [
+        sparse.csr_array(chunk) if np.count_nonzero(chunk) < SPARSE * chunk.size else chunk
+        for chunk in chunks
+    ]
+    if not any(map(sparse.issparse, parts)):
+        return np.concatenate(parts, dtype=np.float64)
+    return sparse.vstack([sparse.csr_array(part) for part in parts], "csr", np.float64)
+
+
+def _fitted(model: Any, x: Any, y: Array) -> Any:
     from sklearn.exceptions import ConvergenceWarning
 
     with (

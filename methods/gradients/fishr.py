@@ -16,7 +16,7 @@ class Fishr(Penalised):
 
     class Settings(Method.Settings):
         penalty: float = setting(1000.0, ge=0, search={"loguniform": [10, 10_000]})
-        warmup: float = setting(0.3, ge=0, lt=1, search={"uniform": [0, 0.99]})
+        warmup: float = setting(0.3, ge=0, lt=1, search={"uniform": [0, 0.9]})
         decay: float = setting(0.95, ge=0, lt=1, search={"uniform": [0.9, 0.99]})
 
     settings: Settings

@@ -168,7 +168,7 @@ class Phase1Plan(Phase1.Settings):
     steps: int | None = setting(None, ge=1)
     batch_size: int = setting(64, ge=2)
     optimizer: Optimizer = "sgd"
-    lr: float = setting(0.01, gt=0)
+    lr: float | None = setting(None, gt=0)  # None: the usual one for its optimiser and backbone
     weight_decay: float = setting(5e-4, ge=0)
     eval_every: int | None = setting(None, ge=1)  # None: 5 epochs, or a tenth of the steps
 

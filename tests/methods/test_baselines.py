@@ -5,11 +5,13 @@ import pytest
 import safetensors.torch
 import torch
 from sklearn.linear_model import LogisticRegression, Ridge
+from torch.nn.functional import cross_entropy, mse_loss
 
 from dgbench.harness import export, predict
 from dgbench.harness.core import Network
 from dgbench.harness.core.method import NetworkShape
 from dgbench.harness.core.registry import METHODS
+from dgbench.methods.fits.baselines import design_matrix
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 3)).astype(np.float32)
@@ -37,6 +39,14 @@ class Sources:
 
     def embed(self, module, split="train"):
         return [module(x).numpy() for x in torch.tensor(self.splits[split][0]).split(64)]
+
+    def validation_loss(self, network):
+        x, y = map(torch.tensor, self.splits["validation"])
+        outputs = network(x).detach()
+        return float(mse_loss(outputs[:, 0], y) if self.regression else cross_entropy(outputs, y))
+
+    def validation_score(self, network):
+        return -self.validation_loss(network)
 
 
 def outputs_of(name, y, n_classes=None, **settings):
@@ -67,6 +77,29 @@ def test_linear_is_scikit_learns(y):
     model = Ridge(alpha=20) if y is NUMBER else LogisticRegression(C=1 / 20)
     expected = predictions_of(model.fit(X[:200], y[:200]), y)
     np.testing.assert_allclose(outputs_of("linear", y, penalty=20), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_linear_finds_the_best_penalty_of_many(train, records, tmp_path, task):
+    """Many weak columns and few rows, where a penalty of 1 overfits."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 150))
+    y = x.sum(1) / 12 + rng.normal(size=600)
+    frame = pd.DataFrame(x).add_prefix("x").assign(domain=np.arange(600) % 3)
+    frame.assign(label=y if task == "regression" else y > 0).to_csv(tmp_path / "t.csv", index=False)
+    data = {"name": "table", "path": str(tmp_path / "t.csv"), "targets": ["2"], "task": task}
+    fixed = {"name": "linear", "label": "fixed", "penalty": {"grid": [1, 10, 100, 1000]}}
+    store = train({"datasets": [data], "backbones": ["mlp"], "methods": ["linear", fixed]})
+    scores = {r.spec.method.settings["penalty"]: r.history.score[0] for r in records(store)}
+    assert scores[None] >= max(scores.values()) - 1e-4
+    assert scores[None] > scores[1]
+
+
+def test_a_table_of_many_categories_stays_sparse():
+    one_hot = np.eye(100, dtype=np.float32)
+    matrix = design_matrix([one_hot, one_hot[:7]])
+    assert matrix.nnz == 107
+    np.testing.assert_array_equal(matrix.toarray(), np.vstack([one_hot, one_hot[:7]]))
 
 
 @pytest.mark.filterwarnings("ignore:The argument 'eval_set'")  # older releases have no other

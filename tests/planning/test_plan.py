@@ -200,8 +200,7 @@ def test_a_fit_without_steps_is_not_searched_over_training_settings(slab):
     study = slab(methods=["erm", "constant", "linear"], search={"samples": 3})
     spaces = ["train.lr={uniform: [0.1, 1]}", "backbones.0.width={choice: [4, 8]}"]
     erm, constant, linear = plan(study, *spaces, "train.optimizer=adam").cells
-    assert [cell.cell.size for cell in (erm, constant, linear)] == [3, 1, 3]
-    assert all(key.startswith("method.") for key in linear.recipe.spaces)
+    assert [cell.cell.size for cell in (erm, constant, linear)] == [3, 1, 1]
     assert erm.cell.backbone_key == linear.cell.backbone_key  # so they share a table
     for searched, plain in zip((constant, linear), plan(study).cells[1:], strict=True):
         assert [d.trial.id for d in searched.draws] == [d.trial.id for d in plain.draws]

@@ -1,0 +1,25 @@
+"""The learning rate of a study that gives none."""
+
+from dgbench.harness.core.settings import Backbone, Optimizer, Training
+
+# For SGD with momentum, and for Adam or AdamW.
+FROM_SCRATCH = 1e-2, 1e-3  # the second is Kingma and Ba's
+ADAPTERS = 1e-2, 3e-4  # the LoRA paper has 2e-4 to 5e-4 for all but its smallest tasks
+FINE_TUNING = 1e-3, 5e-5  # as in WILDS and GroupDRO; as in DomainBed and BERT
+
+
+def usual_rate(optimizer: Optimizer, backbone: Backbone) -> float:
+    """`backbone` is settled, so that it is known whether it is pretrained."""
+    if backbone.frozen or not (backbone.pretrained or backbone.weights):
+        sgd, adam = FROM_SCRATCH
+    else:
+        sgd, adam = ADAPTERS if backbone.lora else FINE_TUNING
+    return sgd if optimizer == "sgd" else adam
+
+
+def with_rate(train: Training, backbone: Backbone) -> Training:
+    return train.model_copy(update={"lr": train.lr or usual_rate(train.optimizer, backbone)})
+
+
+def rate_carries_over(one: Optimizer, other: Optimizer) -> bool:
+    return (one == "sgd") == (other == "sgd")
