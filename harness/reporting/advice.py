@@ -1,17 +1,13 @@
 """What would settle a "can't tell", and the command that does it."""
 
 import math
-from collections.abc import Collection
 
 from dgbench.harness.reporting.next_commands import more_seeds, with_margin
 from dgbench.harness.reporting.notation import Notation
 from dgbench.harness.reporting.wording import some
 from dgbench.harness.results.board import Board, Row
-from dgbench.harness.results.scores import NOT_RUN
 from dgbench.harness.results.significance import SEED_COUNTS
 from dgbench.harness.results.verdicts import Outlook, outlook
-
-RETRIED = (NOT_RUN, "failed", "damaged")
 
 
 def outlooks(board: Board, metric: str) -> dict[str, Outlook]:
@@ -21,7 +17,7 @@ def outlooks(board: Board, metric: str) -> dict[str, Outlook]:
     return {
         label: outlook(scores[label], scores[board.baseline], len(gaps), board.margin_of(metric))
         for label, gap in gaps.items()
-        if board.baseline is not None and not gap.is_settled
+        if board.baseline in scores and not gap.is_settled
     }
 
 
@@ -35,7 +31,8 @@ def what_to_run(board: Board, metric: str, leader: Row) -> tuple[str, str]:
     """Sentences, and a command."""
     other, unsettled = board.baseline, outlooks(board, metric)
     main, ranked = board.main(metric), [row for row, _ in board.ranked(metric)]
-    if not any(row.scores[main].difference for row in ranked):  # so the question is who leads
+    is_tested = any(row.scores[main].difference for row in ranked)
+    if not is_tested or all(row.label != other for row in ranked):  # so the question is who leads
         other, pairs = leader.label, math.comb(len(ranked), 2)
         unsettled = {
             row.label: outlook(row.scores[main], leader.scores[main], pairs, None)
@@ -63,7 +60,7 @@ def what_to_run(board: Board, metric: str, leader: Row) -> tuple[str, str]:
             board,
             f"About {seeds} seeds should settle {some(labels, 4)} against {other}, if the gap "
             "holds:",
-            seeds + _lost_seeds(board, metric, [other, *labels]),
+            seeds,
         )
         sentences.append(sentence)
     elif margins and other == board.baseline and metric == board.headline and not board.margin:
@@ -84,12 +81,6 @@ def _with_more_seeds(board: Board, sentence: str, total: int) -> tuple[str, str]
     if board.from_domainbed:
         return f"{sentence} launch the sweep again with --n_trials {total}.", ""
     return sentence, more_seeds(board, total)
-
-
-def _lost_seeds(board: Board, metric: str, labels: Collection[str | None]) -> int:
-    """On which one of these rows has no figure, and would get none from another run."""
-    scores = (row.scores[board.main(metric)] for row in board.rows if row.label in labels)
-    return len({seed for one in scores for seed, why in one.gaps.items() if why not in RETRIED})
 
 
 def _rounded_up(value: float) -> float:

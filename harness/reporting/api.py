@@ -15,6 +15,8 @@ from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.reporting import (
     FigureFormat,
     Format,
+    caveats,
+    data_notes,
     documents,
     drawing,
     page,
@@ -229,7 +231,11 @@ def _one_table(request: ReportRequest, spread: Spread, wanted: str) -> ReportTab
         outlines = (Outline(board, request.select, [], log) for board in leaderboard.boards)
         cards = (card for outline in outlines for card in outline)
         named |= by_name((card.title, card) for card in cards if isinstance(card, ReportTable))
-    return named[pick("table", wanted, named)]
+    table = named[pick("table", wanted, named)]
+    for board in [table.board] if table.board else leaderboard.boards:  # it stands alone
+        leaks = data_notes.leaks(result.cell for result in board.results)
+        table.notes = list(dict.fromkeys([*table.notes, *leaks, *caveats.outdated(board)]))
+    return table
 
 
 def _note_arguments(leaderboards: list[Leaderboard], arguments: list[str]) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from dgbench.harness.reporting import data_notes
 from dgbench.harness.reporting.notation import Notation
 from dgbench.harness.reporting.wording import MOST_NOTES, main_title, some
 from dgbench.harness.results.board import Board, Row
@@ -12,6 +13,7 @@ FEW_LOTS = 20
 
 
 def of_board(board: Board, metric: str) -> Iterator[str]:
+    yield from outdated(board)
     if board.leader_on(metric):
         yield from _against_simple_fits(board, metric)
     ranked = [row for row, _ in board.ranked(metric)]
@@ -38,6 +40,16 @@ def of_board(board: Board, metric: str) -> Iterator[str]:
     if unequal := _unequal(lengths):
         yield f"Unequal training budgets: {unequal}."
     yield from _edges(board)
+
+
+def outdated(board: Board) -> Iterator[str]:
+    labels = defaultdict(list)
+    for row in board.rows:
+        for cause in row.outdated:
+            labels[cause].append(row.label)
+    for cause, own in labels.items():
+        rows = "Every row" if len(own) == len(board.rows) > 1 else some(own, 5)
+        yield data_notes.outdated([cause], "Each of " * (1 < len(own) < len(board.rows)) + rows)
 
 
 def floor_name(board: Board, metric: str) -> str:

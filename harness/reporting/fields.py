@@ -17,13 +17,14 @@ DISCLOSURES: dict[Disclosure, tuple[str, str]] = {
     ),
     "target_batches": ("(t)", "Predicts from a batch of the target's inputs, not from one alone."),
 }
+OUTDATED = "(outdated)", "An earlier version got it wrong, and a run trains it again."
 
 
 def label(text: str, *rows: Row | None) -> Field:
     known = {one for row in rows if row for one in row.disclosures}
-    return Field(
-        text, aside=" ".join(mark for one, (mark, _) in DISCLOSURES.items() if one in known)
-    )
+    marks = [mark for one, (mark, _) in DISCLOSURES.items() if one in known]
+    marks += [OUTDATED[0]] * any(row.outdated for row in rows if row)
+    return Field(text, aside=" ".join(marks))
 
 
 def figure(score: Score, notation: Notation, seeds: int, spread: Spread, population: bool) -> Field:
@@ -47,7 +48,9 @@ def footnotes(rows: list[list[Field]]) -> Iterator[str]:
     if any("†" in one.aside for row in rows for one in row):
         yield "† The search is unfinished, so its choice may change."
     marks = {mark for row in rows for mark in row[0].aside.split()}
-    if meanings := [" ".join(pair) for pair in DISCLOSURES.values() if pair[0] in marks]:
+    if meanings := [
+        " ".join(pair) for pair in (*DISCLOSURES.values(), OUTDATED) if pair[0] in marks
+    ]:
         yield " ".join(meanings)
 
 

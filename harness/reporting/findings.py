@@ -40,6 +40,9 @@ def opening(board: Board, metric: str | None = None) -> Opening:
     absent = [row.label for row in board.rows if not row.scores[main].values]
     if 0 < len(absent) < len(board.rows):
         lead.append(f"Not counted, for want of a figure: {some(absent, 5)}.")
+    scores = ((row.label, row.scores[main]) for row in board.rows)
+    if failed := [f"{label} ({s.failure})" for label, s in scores if s.failure and s.values]:
+        lead.append(f"Not ranked, as only some of their models gave a figure: {some(failed, 5)}.")
     advice = what_to_run(board, metric, leader) if leader else ("", "")
     return Opening(board.title, " ".join(lead), warnings, *advice)
 

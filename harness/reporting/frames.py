@@ -13,12 +13,14 @@ import pyarrow.parquet as pq
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Candidate, Cell
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.core.records import TrialRecord
+from dgbench.harness.core.records import Part, TrialRecord
 from dgbench.harness.metrics.predictions import FEW_CLASSES, Predictions, join_predictions
+from dgbench.harness.reporting import data_notes
 from dgbench.harness.results.board import STABLE_METRICS
 from dgbench.harness.results.cell_results import mean_of
 from dgbench.harness.results.chosen_model import ADVICE, ChosenModel, current_metrics
 from dgbench.harness.results.combining import Results
+from dgbench.harness.results.migrations import corrections
 from dgbench.harness.results.scores import NOT_RUN
 from dgbench.harness.results.selection import Choice, choose
 from dgbench.harness.results.store import examples_file
@@ -93,6 +95,8 @@ def _trial_rows(titled: TitledCell, contenders: list[Candidate]) -> Iterator[dic
     records = {trial: titled.record(trial) for trial in named}
     choice = choose("source-val", contenders, records.get)
 
+    found = " ".join(data_notes.findings([cell])) or None
+
     def row(candidate: Candidate, trial: str, left_out: str | None) -> dict[str, Any]:
         record, absent = records[trial], titled.why_absent(trial).replace(NOT_RUN, "pending")
         return {
@@ -106,6 +110,8 @@ def _trial_rows(titled: TitledCell, contenders: list[Candidate]) -> Iterator[dic
             "seed": cell.seed,
             "state": record.state if record else absent,
             "chosen": choice is not None and choice.candidate.trial == trial,
+            "data_findings": found,
+            "outdated": _outdated(titled, candidate, record),
             **(dict(_scores(cell, record)) if record else {}),
             **candidate.values,
             **(dict(_settings(record)) if record else {}),
@@ -118,16 +124,24 @@ def _trial_rows(titled: TitledCell, contenders: list[Candidate]) -> Iterator[dic
                 yield row(candidate, extra, domain)
 
 
+def _outdated(titled: TitledCell, candidate: Candidate, record: TrialRecord | None) -> str | None:
+    if record is None or record.state != "done":
+        return None
+    causes = corrections(titled.studies[0], titled.cell, candidate, record, record.history.best())
+    return data_notes.outdated(causes) or None
+
+
 def _scores(cell: Cell, record: TrialRecord) -> Iterator[tuple[str, float]]:
     history = record.history
     yield "seconds", record.cost.seconds
-    if record.state not in ("done", "stopped") or not history.score:
+    if record.state not in ("done", "stopped") or history.choosable_from >= len(history.score):
         return
     best = history.best()
     yield "step", history.step[best]
     current = current_metrics(cell, record)
+    named: dict[str, Part] = {"": cell.scored_on, "source_": "validation", "left_out_": "left_out"}
     for metric, parts in history.metrics.items():
-        for prefix, part in (("", "target"), ("source_", "validation"), ("left_out_", "left_out")):
+        for prefix, part in named.items():
             if part in parts and metric in current:
                 yield prefix + metric, mean_of(record, part, metric, best)
     if record.stable_features:

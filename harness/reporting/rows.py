@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from dgbench.harness.reporting import data_notes
 from dgbench.harness.reporting.advice import outlooks
 from dgbench.harness.reporting.findings import opening
 from dgbench.harness.results.board import AVERAGE, STABLE_METRICS, Board, Row
@@ -30,11 +31,13 @@ def rows(leaderboard: Leaderboard, spread: Spread) -> Iterator[dict[str, Any]]:
         unsettled = {board.main(metric): outlooks(board, metric) for metric in board.metrics}
         for row in board.rows:
             pool = pool_of(row)
+            found = " ".join(data_notes.findings(result.cell for result in row.reported))
             for (metric, domain), score in row.scores.items():
                 values, difference = score.values.values(), score.difference
                 papers = (p for p in published if p.metric == metric and row.label in p.figures)
                 paper = next(papers, None) if domain == AVERAGE else None
                 scored = pool if metric in STABLE_METRICS else {}
+                is_headline = (metric, domain) == board.main(board.headline)
                 lead = leads.get((metric, domain))
                 outlook = unsettled.get((metric, domain), {}).get(row.label)
                 yield {
@@ -85,6 +88,8 @@ def rows(leaderboard: Leaderboard, spread: Spread) -> Iterator[dict[str, Any]]:
                     "warnings": " ".join(lead.warnings) or None if lead else None,
                     "by": leaderboard.results.by,
                     "by_value": row.reported[0].titled.by_value,
+                    "data_findings": found or None if is_headline else None,
+                    "outdated": data_notes.outdated(row.outdated) or None,
                 }
 
 

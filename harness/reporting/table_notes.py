@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from dgbench.harness.core.names import natural_order
+from dgbench.harness.reporting import data_notes
 from dgbench.harness.reporting.wording import MOST_NOTES, capitalised, count, some
 from dgbench.harness.results.board import AVERAGE, MOST_DOMAINS, Board, Column
 from dgbench.harness.results.cell_results import NOT_PLANNED
@@ -29,6 +30,7 @@ def of_board(board: Board, rule: str) -> Iterator[str]:
         yield f"Checkpoints and settings were validated on {names}, which nothing trained on."
     if first.scored_on == "target_80":
         yield "Scored on 80% of each target."
+    yield from data_notes.leaks(result.cell for result in board.results)
     if any(result.reason == NOT_PLANNED for result in board.results):
         fix = f"add {rule} to the study's `selection` and run it again"
         if board.from_domainbed:

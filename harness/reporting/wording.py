@@ -6,6 +6,7 @@ from typing import Any
 
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.records import MetricFacts
+from dgbench.harness.reporting import data_notes
 from dgbench.harness.results.board import Board, Column
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.scores import BY_PREDICTIONS, BY_SCORES, SEEDS_ONLY
@@ -165,7 +166,16 @@ def notes(leaderboard: Leaderboard) -> list[str]:
                 remarks[f"{count(hidden, 'more message')} in the trials' records."].append(name)
     results = leaderboard.results
     methods = [f"{some(names)}: {note}" for note, names in remarks.items()]
-    return list(dict.fromkeys([*failures, *results.warnings(), *results.notes(), *methods]))
+    doubts = [
+        f"{board.dataset}: {text}"
+        for board in leaderboard.boards
+        for text in data_notes.doubts(result.cell for result in board.results)
+    ]
+    found = {(one.cell.dataset, f) for one in results.cells for f in one.cell.findings}
+    said = {f"{dataset}: {data_notes.first_line(finding)}" for dataset, finding in found}
+    others = [note for note in results.notes() if note.rstrip(":. ") not in said]
+    doubts = [f"{text}." for text in doubts]
+    return list(dict.fromkeys([*failures, *results.warnings(), *doubts, *others, *methods]))
 
 
 def _seeds(boards: Sequence[Board]) -> int:

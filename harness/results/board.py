@@ -69,6 +69,11 @@ class Row:
     def disclosures(self) -> list[Disclosure]:
         return sorted({one for result in self.reported for one in result.cell.disclosures})
 
+    @property
+    def outdated(self) -> tuple[str, ...]:
+        """Why its figures are known to be wrong."""
+        return tuple(dict.fromkeys(why for result in self.reported for why in result.outdated))
+
     def by_target(self) -> dict[str, dict[int, CellResult]]:
         """The reported cells, by target and seed."""
         found: dict[str, dict[int, CellResult]] = defaultdict(dict)
@@ -132,8 +137,9 @@ class Board:
         return self.margin if is_alike else None
 
     def ranked(self, metric: str) -> list[tuple[Row, float]]:
-        """The rows that have a main figure, the best first."""
-        means = ((row, row.scores[self.main(metric)].mean) for row in self.rows)
+        """The rows that have a main figure and no failure, the best first."""
+        scores = ((row, row.scores[self.main(metric)]) for row in self.rows)
+        means = ((row, score.mean) for row, score in scores if not score.failure)
         known = [(row, mean) for row, mean in means if mean is not None]
         return sorted(known, key=lambda pair: pair[1], reverse=self.facts[metric].higher_is_better)
 

@@ -16,10 +16,10 @@ from dgbench.harness.results.board import (
     Row,
 )
 from dgbench.harness.results.cell_results import GROUP_METRICS, CellResult
-from dgbench.harness.results.chosen_model import NOT_FINITE
 from dgbench.harness.results.sampling_error import from_accuracy
 from dgbench.harness.results.scores import (
     NO_MATCHES,
+    NOT_FINITE,
     NOT_RECORDED,
     NOT_RUN,
     UNDEFINED,
@@ -163,13 +163,20 @@ def _parts(
                 score.add(seed, result.reason or read(result, metric, domain), error)
         return score
 
-    return {row.label: {domain: score(row, domain) for domain in domains} for row in board.rows}
+    parts = {row.label: {domain: score(row, domain) for domain in domains} for row in board.rows}
+    for domain in domains:  # a row's own outputs may undo a metric, as constant ones undo Pearson's
+        column = [own[domain] for own in parts.values()]
+        defined = {seed for one in column for seed in one.values}
+        for one in column:
+            if any(why == UNDEFINED and seed in defined for seed, why in one.gaps.items()):
+                one.failure = one.failure or UNDEFINED
+    return parts
 
 
 def _pooled(row: Row, metric: str, by_domain: dict[str, Score]) -> Score:
     """On the seeds that have every domain."""
     whole = average([*by_domain.values()])
-    score = Score(unfinished=whole.unfinished)
+    score = Score(unfinished=whole.unfinished, failure=whole.failure.replace(UNDEFINED, ""))
     for seed in sorted({*whole.values, *whole.gaps}):
         gap = whole.gaps.get(seed, UNDEFINED)
         figure, error = row.pooled[metric, seed] if gap == UNDEFINED else (gap, None)

@@ -18,6 +18,7 @@ from dgbench.harness.metrics.domains import combine
 from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.results.cautions import Edge, edges, is_improving
 from dgbench.harness.results.chosen_model import (
+    NO_CHOICE,
     NO_PREDICTIONS,
     ByDomain,
     ChosenModel,
@@ -26,6 +27,7 @@ from dgbench.harness.results.chosen_model import (
 )
 from dgbench.harness.results.constant_predictor import Answer, constant_answer
 from dgbench.harness.results.metric_catalog import MetricCatalog
+from dgbench.harness.results.migrations import corrections
 from dgbench.harness.results.sampling_error import SamplingError
 from dgbench.harness.results.scores import NOT_RUN
 from dgbench.harness.results.selection import (
@@ -41,10 +43,6 @@ Records = Mapping[str, TrialRecord]
 Curve = NDArray[np.float64]
 
 NOT_PLANNED = "not planned"
-FROM_WARMUP = (
-    "The chosen checkpoint is from the warm-up, so the penalty that follows it has no part in the "
-    "result. Shorten the warm-up, or lower the penalty."
-)
 # With `targets: none` a trial records these over the whole test split, as the one domain "test".
 GROUP_METRICS = ("worst_group_accuracy", "weighted_accuracy")
 
@@ -75,6 +73,7 @@ class CellResult:
     stable_features: StableFeatures | None = None
     match_quality: MatchQuality | None = None
     notes: list[str] = field(default_factory=list)
+    outdated: tuple[str, ...] = ()  # why its figures are known to be wrong
     has_regions: bool = False
     plotted: str = ""  # the metric of `curves` and `draws`
     curves: dict[str, Curve] = field(default_factory=dict)  # of the chosen trial, with its `step`
@@ -101,19 +100,13 @@ def result_of(
     if shown := choice.record if choice else next(iter(records.values()), None):
         curves = (metric for metric in metrics if metric in current_metrics(cell, shown))
         result.plotted = next(curves, validation_metric(shown))
-    if choice:
+    if choice and _is_arbitrary(choice, len(candidates), rule):
+        result.reason, choice = NO_CHOICE, None
+    elif choice:
         undrawn = cell.role != "rerun" and len(candidates) < cell.size
         result.unfinished = undrawn or not states <= {"done", "stopped", "diverged"}
         _describe(result, choice, part)
         result.edges = list(edges(choice, list(filter(None, assessed))))
-        if (
-            choice.score == UNDEFINED_SCORE
-            and len(candidates) * len(choice.record.history.step) > 1
-        ):
-            result.notes.append(
-                f"{validation_metric(choice.record)} is undefined on all that {rule} chooses by, "
-                "so the first candidate was taken."
-            )
         if cell.role != "search":
             _measure(result, ChosenModel(titled, choice), part, metrics, catalog)
     elif is_planned(titled, rule):
@@ -129,6 +122,11 @@ def result_of(
             for one in assessed
         ]
     return result
+
+
+def _is_arbitrary(choice: Choice, candidates: int, rule: Rule) -> bool:
+    checkpoints = 1 if rule == "oracle" else len(choice.record.history.step)
+    return choice.score == UNDEFINED_SCORE and candidates * checkpoints > 1
 
 
 def mean_of(record: TrialRecord, part: Part, metric: str, evaluation: int) -> float:
@@ -160,8 +158,9 @@ def _describe(result: CellResult, choice: Choice, part: Part) -> None:
         result.length = f"{record.spec.train[unit]:,} {unit}"
     result.stable_features, result.match_quality = record.stable_features, record.match_quality
     result.notes = list(record.notes)
-    if 0 < history.step[choice.evaluation] <= record.steps_before_penalty:
-        result.notes.append(FROM_WARMUP)
+    result.outdated = corrections(
+        result.titled.studies[0], result.cell, choice.candidate, record, choice.evaluation
+    )
     result.has_regions = record.regions is not None
     lines: dict[str, Sequence[float | None]] = {"step": history.step, "loss": history.loss}
     lines.update(history.diagnostics)

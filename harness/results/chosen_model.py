@@ -12,7 +12,7 @@ from dgbench.harness.core.records import Part, TrialRecord
 from dgbench.harness.metrics.predictions import Predictions, join_predictions
 from dgbench.harness.results.metric_catalog import ONLY_RECORDED, MetricCatalog
 from dgbench.harness.results.sampling_error import examples_behind
-from dgbench.harness.results.scores import NOT_RECORDED, UNDEFINED
+from dgbench.harness.results.scores import NOT_FINITE, NOT_RECORDED, UNDEFINED
 from dgbench.harness.results.selection import Choice
 from dgbench.harness.results.titled_cell import TitledCell
 
@@ -25,7 +25,7 @@ NO_PROBABILITIES = "no probabilities"
 DAMAGED_PREDICTIONS = "damaged predictions"
 OTHER_CHECKPOINT = "other checkpoint"
 NEEDS_PLUGIN = "needs plugin"
-NOT_FINITE = "not finite"
+NO_CHOICE = "no validation score"
 _RECORD_IT = "Name the metric under the study's `metrics`, and run it into a new folder."
 ADVICE = {
     NO_PREDICTIONS: "Results of format 1 and DomainBed's hold only accuracies. To get other "
@@ -40,6 +40,8 @@ ADVICE = {
     "--plugin.",
     NOT_FINITE: "The model gave NaN or infinity for a held-out example. Look for inputs far "
     "outside the sources' range.",
+    NO_CHOICE: "The validation metric is undefined on all that this rule chooses by, as AUROC is "
+    "on one class. Set `validation_over: pooled` or another `validation_metric`, under `train`.",
 }
 
 

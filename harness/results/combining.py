@@ -8,6 +8,7 @@ from dgbench.harness.core.index import StudyIndex
 from dgbench.harness.results.ablation import ablation_notes, searched_setting, split_rows
 from dgbench.harness.results.domainbed import Sweep
 from dgbench.harness.results.domainbed_files import SweepFolder
+from dgbench.harness.results.migrations import upgrade_index
 from dgbench.harness.results.pooling import pool_cells
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.titled_cell import Folder, TitledCell
@@ -67,7 +68,7 @@ def _open(stores: Iterable[Store]) -> dict[Folder, list[StudyIndex]]:
         if store.is_local and not Path(store.location).is_dir():
             raise InputError(f"There is no folder {store.location}. Name the `--out` of a run.")
         if store.names("studies"):
-            opened[store] = [study for study in store.studies() if study.cells]
+            opened[store] = [upgrade_index(study) for study in store.studies() if study.cells]
             if not opened[store]:
                 raise _nothing_in(store, store.damaged)
         else:

@@ -152,6 +152,7 @@ def _as_one(twins: list[TitledCell]) -> TitledCell:
         "candidates": candidates,
         "size": size,
         "metrics": metrics,
+        "findings": list(dict.fromkeys(f for one in (first, *rest) for f in one.cell.findings)),
         "metric_versions": versions,
     }
     first.cell = first.cell.model_copy(update=changes)

@@ -14,6 +14,8 @@ NOT_RUN = "not run"
 NOT_RECORDED = "not recorded"
 NO_MATCHES = "no matches"  # the method has no match table, and so nothing is missing
 UNDEFINED = "undefined"  # the metric has no value on these examples, as AUROC on one class
+NOT_FINITE = "not finite"
+FAILURES = ("diverged", "failed", NOT_FINITE)
 SEEDS_ONLY, BY_PREDICTIONS, BY_SCORES = "seeds", "seeds and test set", "seeds and test set's size"
 
 
@@ -22,6 +24,7 @@ class Score:
     values: dict[int, float] = field(default_factory=dict)  # by seed
     gaps: dict[int, str] = field(default_factory=dict)  # why each other seed of the table has none
     unfinished: bool = False
+    failure: str = ""  # why it lacks figures that would have been poor, so that the rest flatter it
     errors: dict[int, SamplingError] = field(default_factory=dict)  # by seed, where known
     choices: int = 1  # how many domains it was picked from, for being the worst
     leads: bool = False  # whether it has its column's best mean
@@ -33,6 +36,7 @@ class Score:
         """A seed's value, or why it has none."""
         if isinstance(figure, str):
             self.gaps[seed] = figure
+            self.failure = figure if figure in FAILURES else self.failure
         else:
             self.values[seed] = figure
             self.errors |= {seed: error} if error else {}
@@ -65,6 +69,7 @@ def average(scores: Sequence[Score]) -> Score:
 def combined(scores: Sequence[Score], how: Combination, higher_is_better: bool) -> Score:
     """Seed by seed, on the seeds that have every part. Only an undefined part is left out."""
     result = Score(unfinished=any(score.unfinished for score in scores))
+    result.failure = next((score.failure for score in scores if score.failure), "")
     result.choices = max((score.choices for score in scores), default=1)
     for seed in sorted({seed for score in scores for seed in (*score.values, *score.gaps)}):
         gaps = (score.gaps.get(seed, NOT_RUN) for score in scores if seed not in score.values)
@@ -93,4 +98,7 @@ def worst(scores: Mapping[str, Score], higher_is_better: bool) -> Score:
     stands_out = found.values and (len(ranks) == 1 or len(set(ranks.values())) > 1)
     unfinished = any(score.unfinished for score in scores.values())
     named = domain if stands_out else None
-    return replace(found, unfinished=unfinished, choices=max(len(ranks), 1), domain=named)
+    failure = next((score.failure for score in scores.values() if score.failure), "")
+    return replace(
+        found, unfinished=unfinished, failure=failure, choices=max(len(ranks), 1), domain=named
+    )

@@ -1,5 +1,6 @@
 """The three rules that choose a cell's hyperparameters and checkpoint."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -48,6 +49,8 @@ def assess(rule: Rule, candidate: Candidate, lookup: Lookup) -> Choice | None:
         if not done or len(done) < len(candidate.left_out):
             return None
         scores = _scores(done, "left_out")
+        start = min(max(one.history.choosable_from for one in done), len(scores) - 1)
+        scores = [-math.inf] * start + scores[start:]
     best = history.best(scores)
     return Choice(candidate, record, best, scores[best])
 

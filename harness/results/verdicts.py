@@ -24,13 +24,14 @@ def judge(
     """Mark the scores. All of these columns together get one 5% chance of a false finding."""
     sign = 1 if higher_is_better else -1
     gaps = {
-        (i, label): gap
+        (i, label): _unless_flattered(gap, score, column[baseline], sign)
         for i, column in enumerate(columns)
         if baseline is not None and baseline in column
         for label, score in column.items()
         if label != baseline and (gap := gap_between(score, column[baseline]))
     }
-    differences = _differences(gaps, sign, margin)
+    failed = {(i, k) for i, k in gaps for one in (k, baseline) if one and columns[i][one].failure}
+    differences = _differences(gaps, sign, margin, failed)
     for (i, label), difference in differences.items():
         columns[i][label].difference = difference
     tested = [one for one in differences.values() if one.p is not None]
@@ -39,8 +40,14 @@ def judge(
     _mark_best(columns, baseline, sign, ALPHA / 10 if is_spent else ALPHA)
 
 
+def _unless_flattered(gap: Gap, score: Score, baseline: Score, sign: int) -> Gap:
+    """A lead that rests on the seeds that survived is not tested."""
+    ahead = score if sign * gap.mean > 0 else baseline
+    return Gap(gap.mean, gap.n, None) if ahead.failure else gap
+
+
 def _differences(
-    gaps: Mapping[Place, Gap], sign: int, margin: float | None
+    gaps: Mapping[Place, Gap], sign: int, margin: float | None, failed: set[Place]
 ) -> dict[Place, Difference]:
     tested = {place: (gap.mean, gap.uncertainty) for place, gap in gaps.items() if gap.uncertainty}
     ps = {place: noise.p(abs(mean)) for place, (mean, noise) in tested.items()}
@@ -54,7 +61,7 @@ def _differences(
             found[place] = Difference(gap.mean, gap.n)
             continue
         verdict: Verdict = "can't tell"
-        if p_same.get(place, 1) < ALPHA:
+        if p_same.get(place, 1) < ALPHA and place not in failed:
             verdict = "same"
         elif corrected[place] < ALPHA:
             verdict = "better" if sign * gap.mean > 0 else "worse"
@@ -67,10 +74,9 @@ def _differences(
 def _mark_best(columns: Sequence[Scores], baseline: str | None, sign: int, level: float) -> None:
     ps, pairs = {}, 0
     for i, column in enumerate(columns):
-        means = {
-            label: sign * m for label, score in column.items() if (m := score.mean) is not None
-        }
-        if len(means) < 2:
+        known = {k: sign * m for k, score in column.items() if (m := score.mean) is not None}
+        means = {label: mean for label, mean in known.items() if not column[label].failure}
+        if len(known) < 2 or not means:
             continue
         # The leader is picked after seeing the figures, so every pair of rows counts as a test.
         pairs += math.comb(len(means), 2)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dgbench.harness.backbones.networks import build_network, build_trunk
 from dgbench.harness.backbones.scaling import ScaledTrunk
 from dgbench.harness.backbones.standalone import exported_backbone
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest
 from dgbench.harness.core.method import Network, NetworkShape
@@ -26,6 +26,16 @@ DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
 TRUNK_WEIGHTS = "trunk.safetensors"  # a frozen backbone's
 PLUGINS = "plugins"
+
+
+class RowScore(BaseModel):
+    """The figure that ranks a row in the report."""
+
+    metric: str
+    over: str  # how the targets combine
+    mean: float | None
+    std: float | None
+    seeds: int
 
 
 class Origin(BaseModel):
@@ -45,6 +55,10 @@ class Origin(BaseModel):
     validation_score: float | None
     target_scores: dict[str, float | None] = {}
     target_accuracy: dict[str, float]  # in percent; empty for regression
+    row: RowScore | None = None  # what to expect of such a model, as one seed may be lucky
+    data_findings: list[str] = []
+    outdated: str | None = None  # why its figures are known to be wrong
+    verified_on: int = 0  # how many examples it was seen to predict as its trial did
     notes: list[str]
 
 
@@ -88,8 +102,7 @@ def load_model(model_folder: str | Path, *, plugins: Iterable[str | Path] = ()) 
         raise InputError(
             f"{store.describe(DESCRIPTION)} {fault}. Give a folder that `dgbench export` wrote."
         )
-    for path in plugins:
-        Plugin.read(Path(path).expanduser().absolute()).load()
+    load_named(plugins)
     for noun, name in description.from_plugins.items():
         if name not in (METHODS if noun == "method" else BACKBONES).names():
             raise InputError(

@@ -1,7 +1,7 @@
 """Writes a trial's model as a folder that stands on its own."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +56,12 @@ def write_model(
     origin: Origin,
     destination: Store,
     plugin_files: Mapping[str, bytes],
+    verify: Callable[[Path], int],
 ) -> None:
-    """`plugin_files` are copied, by their relative names, if the network needs a plugin."""
+    """`plugin_files` are copied, by their relative names, if the network needs a plugin.
+
+    `verify` is given the whole model before it replaces anything.
+    """
     description = _describe(record, origin)
     backbone, kind = description.backbone, description.kind
     weights = _stored_weights(record, store)
@@ -82,6 +86,8 @@ def write_model(
         for name, content in files.items():
             draft.write(name, content)
         save_architecture(backbone, kind, Path(draft.location))
+        origin.verified_on = verify(Path(draft.location))
+        draft.write(DESCRIPTION, description.model_dump_json(indent=2).encode())
         destination.delete(TRUNK_WEIGHTS)
         for name in ARCHITECTURE_FOLDERS:
             shutil.rmtree(folder / name, ignore_errors=True)
@@ -103,8 +109,8 @@ def is_plugin_version(version: str) -> bool:
 
 def missing_plugin(noun: str, name: str) -> InputError:
     return InputError(
-        f"This needs the code of {noun} '{name}', whose plugin has moved or changed since the "
-        "study ran. Name its file with --plugin."
+        f"This needs the code of {noun} '{name}', whose plugin has moved or changed, or "
+        "has not been run on this machine. Name its file with --plugin."
     )
 
 

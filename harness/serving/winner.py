@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Cell
 from dgbench.harness.core.names import natural_order
+from dgbench.harness.results.board import Board
+from dgbench.harness.results.combining import Results
+from dgbench.harness.results.leaderboard import aggregate
+from dgbench.harness.results.migrations import upgrade_index
 from dgbench.harness.results.selection import Choice, choose
 from dgbench.harness.results.store import Store
 
@@ -33,7 +38,9 @@ class ResultsRow:
         backbone: str | None,
         study: str | None,
     ) -> None:
-        cells = [(index.name, cell) for index in store.studies() for cell in index.cells]
+        cells = [
+            (one.name, cell) for one in map(upgrade_index, store.studies()) for cell in one.cells
+        ]
         if not cells:
             raise InputError(f"{store.location} holds no study. Give the folder that `run` wrote.")
         if study is not None:
@@ -72,6 +79,15 @@ class ResultsRow:
             f"No trial of '{cell.label}' has finished for seed {cell.seed}. `dgbench status` "
             "says why, and running the study again runs what is missing."
         )
+
+    def board(self, winner: WinningTrial, metrics: list[str]) -> Board:
+        """The winner's row alone, as a report has it."""
+        results = Results([self.store.location])
+        titles = attrgetter("dataset", "backbone", "label")
+        own = (one for one in results.cells if one.cell.label == winner.cell.label)
+        wanted = next(titles(one) for one in own if one.cell.key == winner.cell.key)
+        results.cells = [one for one in results.cells if titles(one) == wanted]
+        return aggregate(results, "source-val", metrics=metrics).boards[0]
 
     def _unfinished(self, cell: Cell) -> int:
         if cell.role == "rerun":

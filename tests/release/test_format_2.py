@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dgbench.harness import export, predict, report, status
+from dgbench.harness import export, predict, report, run, status
 from dgbench.harness.results.store import Store
 
 from .test_format_1 import whole
@@ -57,3 +57,14 @@ def test_its_trials_export_the_models_that_they_did(folder, tmp_path, name):
     origin = json.loads((STORED / "models" / name / "model.json").read_text())["origin"]
     export(folder, method=origin["method"], dataset=origin["dataset"], out=tmp_path / "model")
     assert_predicts_as_before(tmp_path / "model", name)
+
+
+def test_a_run_trains_the_outdated_rows_again_and_loses_nothing(folder, tmp_path):
+    before, files = report(folder), {*folder.glob("trials/*")}
+    assert set(before.dropna(subset="outdated")["label"]) == {"eqrm", "linear"}
+    origin = export(folder, method="eqrm", out=tmp_path / "model")
+    assert "warm-up" in origin["outdated"]
+    after = run(folder, in_process=True).table
+    assert after["outdated"].isna().all() and files <= {*folder.glob("trials/*")}
+    places = ["dataset", "label", "metric", "domain", "n"]
+    assert after[places].equals(before[places])

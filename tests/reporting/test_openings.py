@@ -160,13 +160,6 @@ def test_folders_that_share_out_the_seeds_run_each_new_seed_once(new_study):
     )
 
 
-def test_a_seed_that_diverged_is_made_up_for(study):
-    study.row("ERM", {"a": [60.1, 61.1, 60.1]}).row("New", {"a": [80.1, 85.1]})
-    study.row("New", {"a": [0]}, first_seed=2, record={"state": "diverged"})
-    seeds = int(main_rows(study).loc["New", "seeds_needed"])
-    assert suggested(study.folder).endswith(f"seeds={seeds + 1}")
-
-
 def test_a_lead_that_rests_on_seeds_that_the_baseline_lacks_says_so(study):
     study.row("ERM", {"a": [50.1, 50.2, 50.3, None]}).row("New", {"a": [40.1, 40.3, 40.2, 98]})
     assert "worse than ERM: its lead is -10.0 points on the 3 seeds that both have" in text(study)

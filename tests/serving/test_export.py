@@ -193,3 +193,37 @@ def test_unseen_categories_and_wrong_options_are_named(table_model, tmp_path, ca
     (table_model / "model.json").write_text(json.dumps(description))
     with pytest.raises(InputError, match=r"`read_options`.*decimal"):
         predict(table_model, tmp_path / "new.csv")
+
+
+def test_an_export_quotes_its_row_on_the_part_that_the_report_scores(slab, tmp_path):
+    study = slab(datasets=[{"name": "slab", "examples": 100, "scored_on": "target_80"}], seeds=3)
+    rows = run(study, out=tmp_path / "results", in_process=True).table
+    row = rows.query("metric == 'accuracy' and domain == 'average'").iloc[0]
+    origin = export(tmp_path / "results", method="erm", out=tmp_path / "model")
+    assert (origin["row"]["mean"], origin["row"]["std"]) == (row["mean"], row["std"])
+    assert origin["target_accuracy"]["target"] == json.loads(row["by_seed"])["0"]
+    assert origin["verified_on"] == 64
+    refit = export(tmp_path / "results", method="erm", refit=True, out=tmp_path / "model")
+    assert refit["target_accuracy"]["target"] == row["mean"]
+
+
+def test_a_row_that_lost_a_seed_is_exported_only_by_naming_another(slab, tmp_path):
+    store = Store(run(slab(seeds=2), out=tmp_path / "results", in_process=True).out)
+    lost = next(r for r in map(store.record, store.ids()) if r.spec.seed == 1)
+    store.save_record(lost.model_copy(update={"state": "diverged"}))
+    with pytest.raises(InputError, match=r"diverged.*--seed"):
+        export(store.location, method="erm", out=tmp_path / "model")
+    origin = export(store.location, method="erm", seed=0, out=tmp_path / "model")
+    assert "flatter" in origin["notes"][0]
+
+
+def test_a_model_that_differs_from_its_trial_replaces_nothing(slab, tmp_path):
+    study = slab(train={"epochs": 5, "lr": 0.1})
+    store = Store(run(study, out=tmp_path / "results", in_process=True).out)
+    record = store.record(export(store.location, method="erm", out=tmp_path / "model")["trial"])
+    before = (tmp_path / "model" / "model.safetensors").read_bytes()
+    record.model.classes.reverse()
+    store.save_record(record)
+    with pytest.raises(InputError, match="differs from its trial"):
+        export(store.location, method="erm", out=tmp_path / "model")
+    assert (tmp_path / "model" / "model.safetensors").read_bytes() == before

@@ -1,0 +1,64 @@
+"""An export must predict what its trial stored, from the same examples."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dgbench.harness.core.dataset import ImageArray, ImageFiles, Inputs
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.matches import Indices
+from dgbench.harness.core.records import TrialRecord
+from dgbench.harness.core.registry import DATASETS
+from dgbench.harness.data.loading import load_verified
+from dgbench.harness.metrics.predictions import Predictions
+from dgbench.harness.serving.predicting import predict
+
+SAMPLE = 64
+# Of a probability, or of the labels' deviation. Other hardware rounds otherwise.
+TOLERANCES = {"float32": 0.02, "bfloat16": 0.2}
+MOST_OFF = 0.05  # a share of the sample
+
+
+def verify(record: TrialRecord, stored: Predictions | None, model: Path) -> int:
+    """How many examples were compared: none without the data, or where a batch decides them."""
+    spec, card = record.spec, record.model
+    if not stored or not card or card.joint_batch or spec.dataset.name not in DATASETS.names():
+        return 0
+    try:
+        dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
+        examples = load_verified(dataset, spec.seed, spec.fingerprint, spec.dataset.written_roles)
+    except (InputError, OSError, ValueError):
+        return 0
+    sample = stored[np.linspace(0, len(stored) - 1, min(SAMPLE, len(stored))).astype(int)]
+    log = logging.getLogger("dgbench")
+    was_disabled, log.disabled = log.disabled, True  # its warnings would be about the sample
+    try:
+        answers = predict(model, _as_given(examples.inputs, sample.example))
+    finally:
+        log.disabled = was_disabled
+    outputs = sample.outputs
+    if outputs.confidence is None:
+        gaps = (answers["label"].to_numpy() - outputs.prediction) / card.label_scale[1]
+    else:
+        chances = answers[[f"p({name})" for name in sample.classes]].to_numpy()
+        gaps = chances[np.arange(len(sample)), outputs.prediction] - outputs.confidence
+    off = np.count_nonzero(~(abs(gaps) <= TOLERANCES[spec.train["precision"]]))
+    if off > MOST_OFF * len(sample):
+        raise InputError(
+            f"The model differs from its trial, {spec.id}, on {off} of {len(sample)} examples, so "
+            "nothing was exported. Its code or a library may have changed since it was trained. "
+            "Run the study into a new folder, or export with --refit."
+        )
+    return len(sample)
+
+
+def _as_given(inputs: Inputs, places: Indices) -> Any:
+    """In a form that `predict` takes."""
+    if isinstance(inputs, ImageFiles):
+        return [inputs.paths[place] for place in places]
+    if isinstance(inputs, ImageArray):
+        images = inputs.pixels[places].transpose(0, 2, 3, 1)
+        return [image[..., 0] if image.shape[2] == 1 else image for image in images]
+    return inputs.frame.iloc[places]
