@@ -183,11 +183,13 @@ def _table_file(
         )
     table = read_texts(card, source, id_column)
     family = family_of(exported_backbone(card.backbone, "text", folder), "text")
-    tokens = torch.from_numpy(family.tokenize(Texts(table.frame, card.preprocessing["max_tokens"])))
-    lengths = tokens[:, 1].sum(1).clamp(min=1)
-    return NamedBatches(
-        table.names, lambda places: (tokens[at, :, : lengths[at].max()] for at in places), table.ids
-    )
+
+    def tokens(at: Indices) -> Tensor:
+        texts = Texts(table.frame.iloc[at], card.preprocessing["max_tokens"])
+        batch = torch.tensor(family.tokenize(texts))
+        return batch[:, :, : batch[:, 1].sum(1).max().clamp(min=1)]
+
+    return NamedBatches(table.names, lambda places: map(tokens, places), table.ids)
 
 
 def _texts_as_frame(card: Description, inputs: Iterable[Any]) -> pd.DataFrame:
