@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from dgbench.harness.config.intervals import drop_outdated, intervals
 from dgbench.harness.core.errors import InputError, suggest
 
 Config: TypeAlias = str | Path | Mapping[str, Any]
@@ -23,7 +24,7 @@ TAG = "tag:yaml.org,2002:"
 # What is written under these keys is a name, so 007 and 1.10 must not be read as numbers.
 NAME_KEY = re.compile(
     r"label|label_map|sources|targets|validation_domains|dataset|missing|missing_labels|columns"
-    r"|\w+_columns?"
+    r"|(?!(max|min|n|num)_columns)\w+_columns?"
 )
 RIVAL_BUDGET = {"epochs": "steps", "steps": "epochs"}
 
@@ -51,7 +52,10 @@ class Document:
             raise InputError(f"{origin}: write KEY=VALUE, such as train.epochs=2.")
         value, _ = _parse(text, origin, is_name=bool(NAME_KEY.fullmatch(path[-1])))
         self.overridden.add(path[0])
+        earlier = intervals(self.data)
         self._assign(self.data, (), path, value, origin)
+        given = {at for at in earlier if self.where((*at, "eval_every")).startswith("--set ")}
+        drop_outdated(self.data, {at: earlier[at] for at in earlier.keys() - given})
 
     def _assign(self, holder: Any, at: Location, path: list[str], value: Any, origin: str) -> None:
         keys: list[Any] = (

@@ -12,6 +12,7 @@ from dgbench.harness.config.document import (
     read_document,
     shipped_studies,
 )
+from dgbench.harness.config.intervals import drop_outdated, intervals
 from dgbench.harness.config.mistakes import Mistakes
 from dgbench.harness.config.schema import StudyConfig, as_list
 from dgbench.harness.config.spaces import is_space
@@ -29,7 +30,11 @@ def read_extended(config: Config) -> Document:
         raise InputError(f"{place}: `extends` takes the name of a shipped study. {hint}")
     base = read_extended(shipped[name])
     base.data.pop("published", None)  # they are of its protocol, which this study may change
+    inherited = intervals(base.data)
+    for at in intervals(document.data):
+        inherited.pop(at, None)
     document.places |= _fill(document.data, (), base.data, (), base.places)
+    drop_outdated(document.data, inherited)
     return document
 
 
@@ -42,15 +47,20 @@ def apply_method_defaults(document: Document, config: StudyConfig) -> None:
         with problems.at("method_defaults", name):
             METHODS[name]
     problems.raise_any()
+    written = intervals(document.data)
     if not document.data.pop("method_defaults", None):
         return
     entries = document.data["methods"] = [
         {"name": entry} if isinstance(entry, str) else entry
         for entry in as_list(document.data["methods"])
     ]
+    inherited, own = {}, intervals(document.data)
     for position, entry in enumerate(entries):
         at, defaults = ("method_defaults", entry["name"]), config.method_defaults.get(entry["name"])
-        document.places |= _fill(entry, ("methods", position), defaults or {}, at, document.places)
+        here: Location = ("methods", position)
+        document.places |= _fill(entry, here, defaults or {}, at, document.places)
+        inherited |= {(*here, *key[2:]): one for key, one in written.items() if key[:2] == at}
+    drop_outdated(document.data, {at: inherited[at] for at in inherited.keys() - own.keys()})
 
 
 def _fill(

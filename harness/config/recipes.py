@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from dgbench.harness.config.document import RIVAL_BUDGET, Location
+from dgbench.harness.config.intervals import outlasts, unit_of
 from dgbench.harness.config.mistakes import Mistakes
 from dgbench.harness.config.schema import MethodEntry, Search, StudyConfig, StudyEntry
 from dgbench.harness.config.spaces import (
@@ -114,6 +115,11 @@ def read_recipe(
 ) -> Recipe | None:
     entry, network = config.methods[method], config.backbones[backbone]
     replaced = {RIVAL_BUDGET.get(key) for key in entry.train}
+    if entry.train.keys() & RIVAL_BUDGET.keys() and (
+        unit_of(entry.train) != unit_of(config.train)
+        or outlasts(config.train.get("eval_every"), entry.train)
+    ):
+        replaced.add("eval_every")
     tree = {
         "method": entry.settings,
         "train": {k: v for k, v in config.train.items() if k not in replaced} | entry.train,
@@ -154,9 +160,25 @@ def read_recipe(
         return recipe
     if not (method_class.takes_steps or method_class.preparation(points[0].method)):
         _drop_training(recipe)
+    elif mistake := _misread_interval([point.train for point in points if point]):
+        problems.add(recipe.locate("train", ("eval_every",)), mistake)
     if config.search.samples > 1 and recipe.spaces.keys() <= (recipe.defaults or {}).keys():
         _use_default_spaces(recipe, points[0])
     return recipe
+
+
+def _misread_interval(trains: list[Training]) -> str | None:
+    """Of one `eval_every` that was written for another budget, which would end the choice."""
+    given = [train for train in trains if train.eval_every]
+    if len({train.steps is None for train in given}) > 1:
+        return "This search has budgets in epochs and in steps. Remove `eval_every`."
+    if given and all(outlasts(train.eval_every, dict(train)) for train in given):
+        return (
+            f"`eval_every` is in the budget's unit, so {given[0].eval_every} is more epochs than "
+            f"the {given[0].epochs} that there are, and no checkpoint could be chosen. Remove it, "
+            "or give the budget in `steps`."
+        )
+    return None
 
 
 def _drop_training(recipe: Recipe) -> None:

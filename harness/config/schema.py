@@ -22,7 +22,14 @@ from dgbench.harness.core.settings import (
 )
 
 MAX_TRIALS = 200_000
-Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
+MAX_SEEDS = 10_000
+
+
+def _unquoted(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True), BeforeValidator(_unquoted)]
 
 
 def as_list(value: Any) -> Any:
@@ -133,11 +140,11 @@ class StudyConfig(Settings):
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_to_list(cls, value: Any) -> Any:
-        if isinstance(value, list):
+        if isinstance(value, list) and len(value) <= MAX_SEEDS:
             return value
-        if type(value) is not int or not 1 <= value <= MAX_TRIALS:
-            raise ValueError(f"give a number of seeds from 1 to {MAX_TRIALS:,}, or a list of seeds")
-        return list(range(value))
+        if type(count := _unquoted(value)) is not int or not 1 <= count <= MAX_SEEDS:
+            raise ValueError(f"give a number of seeds from 1 to {MAX_SEEDS:,}, or a list of seeds")
+        return list(range(count))
 
     @field_validator("seeds", "selection", "diagnostics", "metrics")
     @classmethod

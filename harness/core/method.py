@@ -200,9 +200,12 @@ class Needs:
     batch_size: int = 1
     tasks: tuple[config.TaskKind, ...] = ("classification",)
     domains_per_batch: int | None = None  # laid out by domain; 0: any sampling. None: by `sources`
+    mixes_domains: bool = False  # under any sampling, a batch of one domain would make it ERM
     other_view: bool = False  # `batch.other_view`, which images have
     trainable_features: bool = False  # it does nothing more than ERM where only a head trains
     pretrained: bool = False  # a backbone that is pretrained, has `weights` or is frozen
+    second_derivatives: bool = False  # of the backbone, under `twice_differentiable`
+    trials: int = 1  # of the search that it merges
 
     @property
     def fewest_domains_per_batch(self) -> int:

@@ -18,6 +18,7 @@ from dgbench.harness.core.settings import Augmentation
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.planning.scenarios import Scenario
 
+NO_OBJECTS = "no object is seen with the same label in two sources"
 # A setting's place, and why it changes nothing somewhere; None where it does change something.
 Verdict = tuple[Location, str | None]
 
@@ -159,7 +160,7 @@ def _of_study(study: Study, setups: list[Setup]) -> Iterator[Verdict]:
     if config.resources.bank.model_dump(exclude_defaults=True) and not any(prepares):
         yield ("resources", "bank"), "no method has a preparation, which is what uses the bank"
     for setup in setups:
-        no_objects = None if setup.scenario.has_objects else "the sources share no objects"
+        no_objects = None if setup.scenario.has_objects else NO_OBJECTS
         for holder, place in ((config, ()), (setup.recipe.method, setup.recipe.method_at)):
             if holder.stable_features and "stable_features" in holder.model_fields_set:
                 yield (*place, "stable_features"), no_objects

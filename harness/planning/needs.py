@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from dgbench.harness.config.metric_choice import check_metric
-from dgbench.harness.config.recipes import Point
+from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.method import Method, Needs
 from dgbench.harness.core.settings import Backbone, Training
@@ -39,6 +39,15 @@ def check_needs(
         _check_evaluations(point.train)
 
 
+def check_search(recipe: Recipe, point: Point) -> None:
+    if recipe.size < (fewest := recipe.method_class.needs(point.method).trials):
+        raise Unsuitable(
+            recipe.method.name,
+            f"merges the trials of a search, and needs at least {fewest}",
+            "Raise search.samples, or remove the method.",
+        )
+
+
 def _lacks_of_data(needs: Needs, scenario: Scenario, left_out: str | None) -> Iterator[Lack]:
     title = f"'{scenario.title}'"
     if scenario.task not in needs.tasks:
@@ -55,8 +64,10 @@ def _lacks_of_data(needs: Needs, scenario: Scenario, left_out: str | None) -> It
         )
     if needs.objects and not scenario.has_objects:
         yield (
-            f"needs objects that are seen in more than one source domain, and {title} has none",
-            "Give an `object` column, or remove the method.",
+            "needs objects that are seen with the same label in more than one source domain, "
+            f"and {title} has none",
+            "Give an `object` column, or remove the method. Examples whose labels differ cannot "
+            "be matched, even if they show one object.",
         )
 
 
@@ -98,6 +109,7 @@ def _lacks_of_batches(needs: Needs, matched: bool, train: Training) -> Iterator[
             f"compares the domains of a batch, which sampling: {train.sampling} mixes",
             "Give it `train: {sampling: per_domain}`.",
         )
+    fewest = max(fewest, 2 * needs.mixes_domains)
     if train.domains_per_batch and train.domains_per_batch < fewest:
         yield f"needs a train.domains_per_batch of at least {fewest}", ""
 

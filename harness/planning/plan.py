@@ -21,6 +21,7 @@ from dgbench.harness.planning.hardware import Hardware
 from dgbench.harness.planning.idle_settings import Setup, idle_settings
 from dgbench.harness.planning.indexing import make_index
 from dgbench.harness.planning.left_out_rows import LeftOutRows
+from dgbench.harness.planning.needs import check_search
 from dgbench.harness.planning.row_keys import row_cell
 from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.planning.settled_backbones import SettledBackbones
@@ -147,11 +148,12 @@ def make_plan(
         _check_winners(config.winners or [], plan.cells, problems)
     problems.raise_any()
 
-    plan.notes = [*left_out.notes(), *dict.fromkeys(plan.notes)]
+    plan.notes = left_out.notes()
     seeds = [winner.seed for winner in config.winners or []] or config.seeds
     planned = [cell.cell for cell in plan.cells]
     plan.warnings = [
         *plan.notes,
+        *dict.fromkeys(plan.warnings),
         *(hardware.gpu_warnings() if config.resources.gpus != 0 else []),
         *plan.earlier.missing_curves(cell.draws[0].trial for cell in plan.cells if cell.draws),
         *(study.rerun.warnings(planned, seeds) if study.rerun else idle_settings(study, setups)),
@@ -185,7 +187,7 @@ def _add_row(
     study, recipe, points = plan.study, setup.recipe, setup.points
     with problems.at(*recipe.backbone_at):
         maker = _spec_maker(plan, setup, backbones)
-        plan.notes += backbones.warnings(points[0].backbone, maker.scenario)
+        plan.warnings += backbones.warnings(points[0].backbone, maker.scenario)
         with problems.at(*recipe.locate("train", ("validation_metric",))):
             for point in points:
                 check_metric(maker.training(point.train).validation_metric, [setup.scenario.task])
@@ -194,6 +196,7 @@ def _add_row(
                 left_out.if_unsuitable(recipe, setup.scenario.title),
             ):
                 cell = row_cell(study.config, recipe, maker, points, setup.scenario)
+                check_search(recipe, points[0])
                 cells = _cells_of_row(CellPlan(cell, study, recipe, maker, plan.gpus))
                 _check_warmups(cells, setup)
                 for own in cells:

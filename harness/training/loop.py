@@ -155,7 +155,8 @@ class Loop:
             evaluation = self.evaluator.predict(network)
             self.evaluator.note(evaluation, history)
             score = task.validation_set.score(evaluation["validation"])
-            improved = score > best
+            # A last stage is better served by more training than by the first of equal scores.
+            improved = score >= best if self.method.defines("after_training") else score > best
         for name, figure in diagnose(network, task, self.record.spec.diagnostics).items():
             history.extend(history.diagnostics, name, figure)
 

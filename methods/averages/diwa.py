@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
 
 from torch import Tensor
 
-from dgbench.harness.core import register_method
+from dgbench.harness.core import Needs, register_method
 from dgbench.harness.core.method import FinishedTrial
 from dgbench.methods.erm import ERM
 
@@ -22,6 +23,10 @@ class DiWA(ERM):
 
     settings: Settings
     merges_trials_of = "erm"
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs:
+        return replace(super().needs(settings), trials=2)
 
     def merge_trials(self, trials: Sequence[FinishedTrial]) -> None:
         alike = [trial for trial in trials if trial.same_start]
@@ -40,7 +45,7 @@ class DiWA(ERM):
             mean, count = widened, count + 1
         self._take(mean)
         if len(alike) == 1:
-            self.notes.append("With one trial to average, DiWA is ERM. Raise search.samples.")
+            self.notes.append("Only one trial was left to average, so DiWA is ERM.")
         elif count == 1:
             self.notes.append("No other trial helped the best one, so greedy DiWA is ERM.")
 

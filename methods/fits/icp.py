@@ -82,19 +82,27 @@ class SubsetSearch(Method):
     class Settings(SubsetSettings):
         pass
 
+    version = 2
+
     @classmethod
     def needs(cls, settings: Settings) -> Needs:
         return ICP.needs(ICP.Settings())
 
     def result(self) -> Arrays:
-        x = np.concatenate(list(self.task.embed(nn.Identity()))).astype(np.float64)
+        every = np.array(self.task.input_names)
+        _, column, widths = np.unique(every, return_inverse=True, return_counts=True)
+        narrow = widths[column] <= MAX_CATEGORIES
+        names, chunks = every[narrow], self.task.embed(nn.Identity())
+        x = np.concatenate([chunk[:, narrow] for chunk in chunks], dtype=np.float64)
         x = (x - x.mean(0)) / np.where(np.ptp(x, axis=0) > 0, x.std(0), np.inf)
         labels, domains = self.task.labels().numpy(), self.task.train.domains
-        if self.task.regression:
-            weights, p_value = _ridge_weights(x, labels), regression_p_value
+        p_value = regression_p_value if self.task.regression else invariance_p_value
+        if len(set(names)) <= self.settings.max_columns:
+            weights = np.zeros((1, len(names)))
+        elif self.task.regression:
+            weights = _ridge_weights(x, labels)
         else:
-            weights, p_value = _logistic(x, labels, strength=1.0).coef_, invariance_p_value
-        names = np.array(self.task.input_names)
+            weights = _logistic(x, labels, strength=1.0).coef_
         searched = strongest_columns(weights, names, self.settings.max_columns)
         common: set[str] | None = None
         for size in range(len(searched) + 1):
@@ -105,8 +113,8 @@ class SubsetSearch(Method):
                 if p_value(inputs, labels, domains) > self.settings.alpha:
                     common = subset if common is None else common & subset
         return {
-            "kept": np.isin(names, list(common or ())),
-            "searched": np.isin(names, searched),
+            "kept": np.isin(every, list(common or ())),
+            "searched": np.isin(every, searched),
             "any": np.array([common is not None]),
         }
 
@@ -114,8 +122,9 @@ class SubsetSearch(Method):
 def strongest_columns(weights: Matrix, names: NDArray[np.str_], most: int) -> list[str]:
     """The columns with the largest weights, which are shaped (outputs, inputs)."""
     strength = np.square(weights).sum(0)
-    usable = [n for n in dict.fromkeys(names.tolist()) if (names == n).sum() <= MAX_CATEGORIES]
-    return sorted(usable, key=lambda name: -strength[names == name].sum())[:most]
+    return sorted(dict.fromkeys(names.tolist()), key=lambda name: -strength[names == name].sum())[
+        :most
+    ]
 
 
 def regression_p_value(x: Matrix, labels: NDArray[Any], domains: Indices) -> float:

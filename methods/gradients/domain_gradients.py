@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dgbench.harness.core import Batch, Method, Needs, register_method, setting
+from dgbench.harness.core.second_order import twice_differentiable
 
 
 def domain_risks(method: Method, batch: Batch) -> Iterator[Tensor]:
@@ -28,11 +28,10 @@ class IGA(Method):
 
     @classmethod
     def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"))
+        return Needs(sources=2, tasks=("classification", "regression"), second_derivatives=True)
 
     def loss(self, batch: Batch) -> Tensor:
-        # Neither fused attention nor compiled code has a second derivative.
-        with sdpa_kernel(SDPBackend.MATH), torch.compiler.set_stance("force_eager"):
+        with twice_differentiable():
             risks = list(domain_risks(self, batch))
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
         gradients = [

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from dgbench.harness.core import Needs, register_method, setting
+from dgbench.harness.core.matches import Tags
 from dgbench.methods.erm import ERM
 from dgbench.methods.fits.baselines import UNSEEN
 
@@ -29,6 +30,7 @@ class DFR(ERM):
         fits: int = setting(10, ge=1)
 
     settings: Settings
+    version = 2
     disclosures = ("group_labels", "fits_on_validation")
 
     @classmethod
@@ -36,13 +38,14 @@ class DFR(ERM):
         return Needs()
 
     def after_training(self) -> None:
-        tags, head = self.task.validation, self.network.head
+        task, head = self.task, self.network.head
         *hidden, last = head if isinstance(head, nn.Sequential) else [head]
         below = nn.Sequential(self.network.features, *hidden)
-        known = tags.labels >= 0
-        x = np.concatenate(list(self.task.embed(below, "validation")), dtype=np.float64)[known]
-        y, groups = tags.labels[known], (tags.domains * self.task.n_classes + tags.labels)[known]
-        self._note_shortages(y, groups)
+        parts = [self._examples(below, task.validation, task.validation.labels >= 0)]
+        # A class with no validation example would never be predicted.
+        if (unvalidated := ~np.isin(task.train.labels, task.validation.labels)).any():
+            parts.append(self._examples(below, task.train, unvalidated))
+        x, y, groups = map(np.concatenate, zip(*parts, strict=True))
 
         centre, scale = x.mean(0), x.std(0)
         scale[scale < 1e-6] = 1  # a unit that is never active
@@ -87,18 +90,19 @@ class DFR(ERM):
             weight[label], bias[label] = model.coef_[0], model.intercept_[0]
         return weight, bias
 
-    def _note_shortages(self, y: Array, groups: Array) -> None:
-        if len(np.unique(y)) < self.task.n_classes:
-            self.notes.append("DFR never predicts a class that has no validation example.")
-        if np.unique(groups, return_counts=True)[1].min() < FEW_EXAMPLES:
-            self.notes.append(
-                f"DFR fitted on fewer than {FEW_EXAMPLES} examples of each group, as its smallest "
-                "validation group has no more. Raise validation_share."
-            )
+    def _examples(self, below: nn.Module, tags: Tags, wanted: Array) -> tuple[Array, Array, Array]:
+        """Their features, labels and groups."""
+        x = np.concatenate(list(self.task.embed(below, tags)))[wanted].astype(np.float64)
+        return x, tags.labels[wanted], (tags.domains * self.task.n_classes + tags.labels)[wanted]
 
 
 def balanced_subset(groups: Array, rng: Generator) -> Array:
-    """The places of as many examples of each group as the smallest has."""
+    """The places of equally many examples of each group: as many as the smallest has.
+
+    A tiny group's are repeated instead, or it would leave the others too few to fit.
+    """
     names, sizes = np.unique(groups, return_counts=True)
+    size = max(sizes.min(), min(FEW_EXAMPLES, sizes.max()))
     members = (np.flatnonzero(groups == name) for name in names)
-    return np.concatenate([rng.choice(rows, sizes.min(), replace=False) for rows in members])
+    drawn = (rng.choice(rows, min(size, len(rows)), replace=False) for rows in members)
+    return np.concatenate([np.resize(rows, size) for rows in drawn])

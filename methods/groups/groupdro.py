@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dgbench.harness.core import Batch, Method, Needs, register_method, setting
+from dgbench.harness.core.settings import TaskKind
 
 
 @register_method("groupdro")
@@ -24,7 +25,8 @@ class GroupDRO(Method):
     def needs(cls, settings: Any) -> Needs:
         if settings.groups == "domain_and_label":
             return Needs()
-        return Needs(sources=2, domains_per_batch=0, tasks=("classification", "regression"))
+        tasks: tuple[TaskKind, ...] = "classification", "regression"
+        return Needs(sources=2, domains_per_batch=0, mixes_domains=True, tasks=tasks)
 
     def setup(self) -> None:
         groups = self.settings.groups
@@ -34,8 +36,6 @@ class GroupDRO(Method):
         self.register_buffer("log_weights", torch.zeros(n_groups).log_softmax(0))
 
     def loss(self, batch: Batch) -> Tensor:
-        if batch.n_domains == 1 and not (self.by_label or self.notes):
-            self.notes.append("With one domain a batch, GroupDRO is ERM. Raise domains_per_batch.")
         losses = self.task.loss(self.network(batch.x), batch.y)
         group = batch.domain * self.task.n_classes + batch.y if self.by_label else batch.domain
         listed, first = self.listed_groups(group)

@@ -10,7 +10,7 @@ def test_a_study_takes_what_it_does_not_give_from_the_one_that_it_extends(tmp_pa
     study = read_study(file)
     train = study.config.train
     assert (study.name, len(study.recipes), study.config.search.samples) == ("mine", 1, 20)
-    assert (train["epochs"], train["lr"], train["eval_every"]) == (2, 1, 100)
+    assert (train["epochs"], train["lr"], train["optimizer"]) == (2, 1, "adam")
     assert "steps" not in train and "extends" not in study.portable_config()
     assert study.document.where(("train", "lr")).endswith("mine.yaml:3")
     assert "method_defaults" not in study.portable_config()

@@ -71,11 +71,23 @@ def test_repeated_examples_are_drawn_in_proportion(keys, shares):
 
 
 @given(st.lists(st.integers(0, 4), min_size=1))
-def test_a_subset_has_each_group_alike_and_no_example_twice(groups):
+def test_a_subset_has_each_group_alike_and_repeats_only_a_tiny_one(groups):
     rows = balanced_subset(np.array(groups), np.random.default_rng(0))
-    smallest = min(map(groups.count, groups))
-    assert len(set(rows)) == len(rows)
-    assert sorted(groups[row] for row in rows) == sorted([*set(groups)] * smallest)
+    sizes = [groups.count(group) for group in set(groups)]
+    size = min(sizes) if min(sizes) >= 10 else min(10, max(sizes))
+    assert sorted(groups[row] for row in rows) == sorted([*set(groups)] * size)
+    assert len(set(rows)) == sum(min(size, own) for own in sizes)
+
+
+def test_dfr_predicts_a_class_that_has_no_validation_example(train, records, tmp_path):
+    label = np.arange(240) % 3
+    split = np.where((np.arange(240) >= 180) & (label < 2), "validation", "train")
+    table = pd.DataFrame(np.eye(3)[label] + np.random.default_rng(0).normal(0, 0.1, (240, 3)))
+    table = table.add_prefix("x").assign(label=label, split=split, domain=np.arange(240) % 2)
+    table.to_csv(tmp_path / "t.csv", index=False)
+    data = {"name": "table", "path": str(tmp_path / "t.csv"), "targets": ["1"]}
+    (record,) = records(train({"datasets": [data], "backbones": ["mlp"], "methods": ["dfr"]}))
+    assert record.history.metrics["accuracy"]["target"]["1"][-1] > 95
 
 
 def test_dfr_gives_the_optimum_of_its_objective_and_changes_no_other_layer():
@@ -95,4 +107,3 @@ def test_dfr_gives_the_optimum_of_its_objective_and_changes_no_other_layer():
     assert (weight == 0).any() and (weight != 0).any()
     np.testing.assert_allclose(slopes[weight != 0], -0.5 * np.sign(weight[weight != 0]), atol=0.02)
     assert abs(slopes[weight == 0]).max() < 0.52
-    assert "fewer than 10 examples" in loop.method.notes[0]

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from sklearn.metrics import log_loss
 
+from dgbench.harness.core import InputError
 from dgbench.harness.results.prediction_files import decode_predictions
 from dgbench.harness.results.store import Store
 from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
@@ -128,3 +129,14 @@ def test_nothing_that_a_method_holds_leads_to_a_target(loop_of, tmp_path):
     assert inputs.gather(np.arange(len(inputs))).max() < 60
     with pytest.raises(IndexError):
         inputs.gather(np.array([len(inputs)]))
+
+
+def test_a_task_gives_the_rows_that_it_is_asked_for(loop_of, slab):
+    task = loop_of(slab()).task
+    for name, tags in (("train", task.train), ("validation", task.validation)):
+        assert task.labels(tags).tolist() == task.labels(name).tolist() == tags.labels.tolist()
+        by_tags, by_name = (next(task.embed(torch.nn.Identity(), one)) for one in (tags, name))
+        assert len(by_tags) == len(tags) and (by_tags == by_name).all()
+    for other in ("target", "val", task.train[:3]):
+        with pytest.raises(InputError, match='"train" or "validation"'):
+            task.embed(torch.nn.Identity(), other)
