@@ -49,6 +49,7 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
                 "backbones": [backbone],
                 "metrics": [PASS_MARKS[task][0]],
                 "train": budget if method_class.takes_steps else {},
+                "search": {"samples": needs.trials},
                 "retries": 0,
                 "resources": {"gpus": 0},  # some GPU kernels are not repeatable
             }

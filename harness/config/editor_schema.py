@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
 from dgbench.harness.config.all_methods import ALL, SHARED_KEYS
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.config.plugins import load_named
 from dgbench.harness.config.schema import StudyConfig
 from dgbench.harness.config.spaces import SPACE_KINDS
 from dgbench.harness.core.registry import BACKBONES, DATASETS, METHODS
@@ -49,8 +49,7 @@ class AsWritten(GenerateJsonSchema):
 
 def study_schema(*, plugins: Iterable[str | Path] = ()) -> Schema:
     """The JSON Schema of a study, with the settings of every method and dataset."""
-    for path in plugins:
-        Plugin.read(Path(path).expanduser().absolute()).load()
+    load_named(plugins)
     methods = {name: METHODS[name].Settings for name in METHODS.names()}
     datasets = {name: DATASETS[name] for name in DATASETS.names()}
     searchable = _Definitions([Training, Backbone, *methods.values()], "searchable")

@@ -49,6 +49,7 @@ def train_all(tmp_path_factory):
             "datasets": [{"name": "may_be_noise", "targets": ["target"], **data}],
             "backbones": [backbone],
             "methods": methods,
+            "method_defaults": {"diwa": {"train": {"lr": {"grid": [0.01, 0.02]}}}},
             "train": {"steps": 4, "eval_every": 2, "batch_size": 8, **train},
             "stable_features": False,
             "retries": 0,

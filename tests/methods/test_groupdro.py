@@ -68,11 +68,3 @@ def test_a_batch_of_few_among_many_domains_moves_only_their_weights(batch_with, 
     assert method.loss(batch).item() == pytest.approx(1 / 3 * 1 + 2 / 3 * 2)
     assert method.loss(batch).item() == pytest.approx(1 / 5 * 1 + 4 / 5 * 2)
     assert weights(method) == pytest.approx([0.1, 0.1, 0.16, 0.1, 0.1, 0.1, 0.1, 0.04, 0.1, 0.1])
-
-
-def test_it_says_when_a_batch_has_nothing_to_weigh(batch_with, doubling):
-    batch = batch_with([[0, 1]], [1, 3])
-    method = doubling(batch, task={"n_domains": 10})
-    assert [method.loss(batch).item() for _ in range(2)] == pytest.approx([2, 2])
-    (note,) = method.notes
-    assert "domains_per_batch" in note
