@@ -28,6 +28,8 @@ from dgbench.harness.readers.layouts import (
     guess_layout,
 )
 
+GROUPS = 5  # folders in a class's folder, from which they are split groups
+
 
 @dataclass(frozen=True)
 class _Leaf:
@@ -84,6 +86,17 @@ class ImageFolder(ImageDataset):
         parts = {part: [leaf.folders[i] for leaf in placed] for part, i in layout.places.items()}
         rows = np.repeat(np.arange(len(placed)), [len(leaf.names) for leaf in placed])
         table = pd.DataFrame(parts).take(rows).reset_index(drop=True)
+        # Many folders in each class's are its patients, videos or the like.
+        depth = len(layout.levels)
+        inner = ["/".join(leaf.folders[: depth + 1]) for leaf in placed if leaf.folders[depth:]]
+        if len(set(inner)) >= GROUPS * len({leaf.folders[:depth] for leaf in placed}):
+            groups = pd.Series([_group(leaf, layout) for leaf in placed])
+            table["split_group"] = groups.array.take(rows)
+            warnings.append(
+                f"Each of the {groups.nunique():,} folders below {layout} is kept whole."
+            )
+        else:
+            warnings += _nested(placed, layout)
         paths = [leaf.path / name for leaf in placed for name in leaf.names]
         return Examples(table, self.image_files(paths), warnings)
 
@@ -149,7 +162,16 @@ def _misplaced(found: list[_Leaf], layout: Layout) -> Iterator[str]:
     if strays := [printable(leaf.path / name) for leaf in high for name in leaf.names]:
         title = f"Images ignored because they are in no class folder ({len(strays)}):"
         yield "\n  ".join([title, *strays])
-    if nested := [leaf for leaf in found if len(leaf.folders) > depth]:
+
+
+def _group(leaf: _Leaf, layout: Layout) -> str | None:
+    """Not by its name alone, which may be a number that each domain gives anew."""
+    below = leaf.folders[len(layout.levels) :]
+    return f"{leaf.folders[layout.places['domain']]}/{below[0]}" if below else None
+
+
+def _nested(found: list[_Leaf], layout: Layout) -> Iterator[str]:
+    if nested := [leaf for leaf in found if len(leaf.folders) > len(layout.levels)]:
         guess, count = _guess(found), sum(len(leaf.names) for leaf in nested)
         other = f' To use them, give `layout: "{guess}"`.' if guess else ""
         yield (
@@ -165,8 +187,8 @@ def _absent(tops: dict[str, Path], found: list[_Leaf], layout: Layout) -> Iterat
     level = sorted({top.parent for top in tops.values()})
     for _ in range(layout.places["domain"]):
         level = [folder for parent in level for folder in subfolders(parent)]
-    links = [link for parent in level for link in broken_links(parent)]
-    for folders, fault in ((empty, "has no images"), (links, "is a link to nothing")):
-        if folders:
-            more = f" So are {len(folders) - 1:,} more such folders." if folders[1:] else ""
-            yield f"{printable(folders[0])} {fault}, so it is left out.{more}"
+    if links := [printable(link) for parent in level for link in broken_links(parent)]:
+        raise InputError(f"{links[0]} is a link to nothing. Restore what it led to, or remove it.")
+    if empty:
+        more = f" So are {len(empty) - 1:,} more such folders." if empty[1:] else ""
+        yield f"{printable(empty[0])} has no images, so it is left out.{more}"

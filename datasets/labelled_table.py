@@ -1,6 +1,6 @@
 """What all of a user's tables share: the files, and the columns that describe each row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -25,9 +25,6 @@ from dgbench.harness.readers.table_files import (
 LEFT_OUT = "left out"  # the split of a row whose value `split_map` maps to null
 FILES_NAMED = 2  # with their faults; the others most often have the same
 IGNORED = ""  # in place of a column's name: its part is played by none
-# How programs and spreadsheets write a gap. Only a class is doubted for the rest of them.
-NEVER_A_NAME = r"(?i:nan|null|<na>|#?n/a|#(?:value|ref|div/0|num|null)!|#name\?)"
-GAP_SPELLINGS = {"label": rf"(?:{NEVER_A_NAME}|NA|na|None|\.)", "domain": NEVER_A_NAME}
 
 
 class LabelledTable(TableFormat, Dataset):
@@ -41,6 +38,7 @@ class LabelledTable(TableFormat, Dataset):
     object_column: str | None = None  # None, here and below: the plain name, if the file has it
     split_column: str | None = None
     split_group_column: str | None = None
+    groups_per_domain: bool = False  # each domain numbers its split groups anew
     label_map: dict[str, str] | None = None  # every label in the file -> its class
     split_map: SplitMap | None = None
     missing_labels: list[str] = setting([])  # more spellings of a missing label, such as NA
@@ -89,22 +87,21 @@ class LabelledTable(TableFormat, Dataset):
         def kept(key: str) -> bool:
             return key in wanted or bool(keep and keep(key))
 
-        table = self._leave_out(self._read_files([*required, *inputs], kept))
-        return table.with_warnings(
-            *self._gaps_taken_as_names(table), *self._gaps_taken_as_amounts(table)
-        )
+        return self._leave_out(self._read_files([*required, *inputs], kept))
 
     def read_file(self, path: Path, required: list[str], keep: Callable[[str], bool]) -> TableFile:
         return read_table(path, self, required, keep=keep)
 
     def describe(self, table: TableFile, problems: ColumnErrors) -> pd.DataFrame:
         """The examples' table. Raises these problems together with its own."""
-        readers = {"label": self._labels, "domain": columns.names, "split": self._splits}
+        readers = {"label": self._labels, "domain": columns.domains, "split": self._splits}
         described = pd.DataFrame({"origin": table.frame.index})
         for part, key in self.roles().items():
             if key in table:
                 with problems.gather():
                     described[part] = readers.get(part, columns.ids)(table, key).array
+        if self.groups_per_domain and {"domain", "split_group"} <= {*described}:
+            described["split_group"] = described["domain"] + "/" + described["split_group"]
         # Otherwise the data check lists the missing ones, together with any unreadable images.
         if problems and "label" in described and (unlabelled := described["label"].isna()).any():
             problems.append(
@@ -168,6 +165,7 @@ class LabelledTable(TableFormat, Dataset):
 
     def _labels(self, table: TableFile, column: str) -> "pd.Series[Any]":
         if self.task == "regression" and self.label_map is None:
+            self._refuse_codes_as_amounts(table, column)
             advice = "If it holds classes, remove `task: regression`."
             return columns.numbers(table, column, advice, self.missing_labels)
         return columns.labels(table, column, self.missing_labels, self.label_map)
@@ -176,40 +174,18 @@ class LabelledTable(TableFormat, Dataset):
         meanings = {value: split or LEFT_OUT for value, split in (self.split_map or {}).items()}
         return columns.splits(table, column, meanings)
 
-    def _gaps_taken_as_names(self, table: TableFile) -> Iterator[str]:
-        for part, pattern in GAP_SPELLINGS.items():
-            if part == "label" and (self.task == "regression" or self.label_map):
-                continue
-            column = self.roles()[part]
-            written = table.spellings(column)
-            doubted = written.cells.str.fullmatch(pattern)
-            if part == "label" and doubted.any():
-                doubted &= written.cells.isin(self._labels(table, column).unique())
-            if doubted.any():
-                found = ", ".join(f"'{name}'" for name in written.cells[doubted].unique())
-                advice = (
-                    f"give `missing_labels: [{found}]` and `skip_unlabelled: true`"
-                    if part == "label"
-                    else "correct or remove those rows"
-                )
-                yield (
-                    f"Column '{column}' has {found} in {written.count(doubted):,} of its rows, "
-                    f"which counts as a {'class' if part == 'label' else part}. If it stands for "
-                    f"a missing {part}, {advice}.\n  At {written.where(doubted)}"
-                )
-
-    def _gaps_taken_as_amounts(self, table: TableFile) -> Iterator[str]:
-        if self.task != "regression" or not self.missing or self.missing_labels:
+    def _refuse_codes_as_amounts(self, table: TableFile, column: str) -> None:
+        if not self.missing or self.missing_labels:
             return
-        column = self.roles()["label"]
         written = table.spellings(column)
         cells = written.cells
         doubted = columns.is_one_of(cells, self.missing) & cells.str.match(columns.STARTS_AS_NUMBER)
         if doubted.any():
-            yield (
-                f"Column '{column}' has {cells[doubted].iloc[0]} in {written.count(doubted):,} of "
-                "its rows, which counts as a number: `missing` is for features. If it stands for a "
-                "missing label, list it in `missing_labels` and give `skip_unlabelled: true`."
+            raise InputError(
+                f"Column '{column}' has {cells[doubted].iloc[0]} at {written.where(doubted)}, and "
+                "`missing` speaks only of features. If it is a missing label, list it in "
+                "`missing_labels` and give `skip_unlabelled: true`. If it is a true amount, give "
+                "`missing_labels: [NA]`."
             )
 
     @field_validator("split_column")

@@ -15,10 +15,16 @@ from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.readers import columns
 from dgbench.harness.readers.columns import ColumnErrors
-from dgbench.harness.readers.feature_columns import doubt_about, read_feature
+from dgbench.harness.readers.dates import holds_dates
+from dgbench.harness.readers.feature_columns import counts_rows, read_feature
 from dgbench.harness.readers.image_paths import image_order, printable
-from dgbench.harness.readers.listed_images import filled_template, find_root, template_columns
-from dgbench.harness.readers.table_files import TableFile, column_key, some
+from dgbench.harness.readers.listed_images import (
+    filled_template,
+    find_root,
+    list_format,
+    template_columns,
+)
+from dgbench.harness.readers.table_files import TableFile, column_key, read_table, some
 
 FOLDER = "Folder"  # the column of where each path starts; no file's key has a capital
 
@@ -70,7 +76,10 @@ class Manifest(LabelledTable, ImageDataset):
         return Examples(described.iloc[order].reset_index(drop=True), files, table.warnings)
 
     def read_file(self, path: Path, required: list[str], keep: Callable[[str], bool]) -> TableFile:
-        return super().read_file(path, required, keep).with_column(FOLDER, self.root or path.parent)
+        found = list_format(path, [self.path_column, self.label_column], self.encoding)
+        unset = {name: value for name, value in found.items() if getattr(self, name) is None}
+        table = read_table(path, self.model_copy(update=unset), required, keep=keep)
+        return table.with_column(FOLDER, self.root or path.parent)
 
     @field_validator("path_template")
     @classmethod
@@ -114,17 +123,38 @@ class FeatureTable(LabelledTable):
             for key in dropped
             if key not in table.header
         ]
-        if not keys:
-            problems.append("The table has no feature column beside its label and domain.")
         for key in keys:
             with problems.gather():
                 values = read_feature(table, key, key in categorical)
+                if not listed and counts_rows(table, key, values):
+                    warnings.append(
+                        f"Column '{key}' only counts the rows, so it was left out. To use it, "
+                        "give `feature_columns`."
+                    )
+                    continue
                 features[key] = values.reset_index(drop=True)
-                if doubt := doubt_about(table, key, values, key in categorical):
-                    warnings.append(doubt)
+                if not values.count():
+                    warnings.append(f"Column '{key}' is empty.")
+        if not keys or not (features or problems):
+            problems.append("The table has no feature column beside its label and domain.")
         described = self.describe(table, problems)
         frame = pd.DataFrame(features, copy=False)
-        return Examples(described, Rows(frame, self.standardize, self.read_options()), warnings)
+        options = self.read_options() | _notations(table, list(frame.select_dtypes(float)))
+        return Examples(described, Rows(frame, self.standardize, options), warnings)
+
+
+def _notations(table: TableFile, keys: list[str]) -> dict[str, Any]:
+    """What reading found out, so that a few rows to predict need not show it again."""
+    dates = {key: table.notation(key) for key in keys if holds_dates(table, key)}
+    marks = {key: table.notation(key) for key in keys if key not in dates}
+    if len(shown := {mark for mark in marks.values() if mark}) == 1 and not table.files:
+        marks = dict.fromkeys(marks, min(shown))  # for the columns of whole numbers too
+    found = {
+        "date_columns": dates,
+        "decimal_marks": {key: mark for key, mark in marks.items() if mark},
+        "delimiter": "," * (table.format.delimiter == "," and "," in shown and not table.files),
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 @register_dataset("text")

@@ -1,5 +1,7 @@
 """For `dgbench init`: what a table's columns are good for."""
 
+import contextlib
+import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -7,17 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dgbench.harness.commands.id_columns import Column, IdColumns, find_ids, is_named
+from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.check import FEW_CLASSES, look_like_amounts
 from dgbench.harness.data.giveaways import giveaways
 from dgbench.harness.readers import columns
-from dgbench.harness.readers.feature_columns import counts_rows, read_feature
-from dgbench.harness.readers.image_paths import IMAGE_SUFFIXES
+from dgbench.harness.readers.dates import holds_dates
+from dgbench.harness.readers.feature_columns import AMOUNT, DIGITS, FEW, read_feature
+from dgbench.harness.readers.image_paths import IMAGE_SUFFIXES, subfolders
 from dgbench.harness.readers.table_files import TableFile, some
 
 SAMPLE = 1000  # cells that show what kind a column is
 OFTEN = 0.25
 SENTENCE = 6  # words; people's names and addresses have fewer
+MEASURE = f"[(<>~]?{DIGITS}[)]?(?: ?[^0-9 ]{{1,8}})?|{AMOUNT}"  # such as 3 kg
 
 
 @dataclass
@@ -26,49 +32,107 @@ class DraftEntry:
 
     settings: dict[str, Any]
     remarks: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)  # for someone who will not read the study
+    # Settings that let `init` go on where the study itself is refused until its user decides.
+    meanwhile: dict[str, Any] = field(default_factory=dict)
 
     def set(self, key: str, value: Any, remark: str = "") -> None:
         self.settings[key] = value
         if remark:
             self.remarks[key] = remark
 
+    def leave_open(self, refusal: InputError, **meanwhile: Any) -> None:
+        self.notices.append(f"The study cannot run until this is settled. {refusal}")
+        self.meanwhile |= meanwhile
+
 
 def settle_inputs(
     entry: DraftEntry, table: TableFile, label: str, others: list[str], folder: Path
 ) -> None:
-    """Choose the dataset by the `others`, which have no role. Listed paths start at `folder`."""
+    """Choose the dataset by the `others`, which have no role. Listed paths start near `folder`."""
     listed = next((key for key in others if _names_images(table, key)), None)
-    first = listed and folder / columns.paths(table, listed).iloc[0]
-    if first and first.exists():
+    first = columns.paths(table, listed).iloc[0] if listed else ""
+    near = (folder, *subfolders(folder), folder.parent, folder.parent / "images") if listed else ()
+    root = next((place for place in near if (place / first).exists()), None)
+    if listed and root:
         entry.settings |= {"name": "manifest", "path_column": listed}
-        settle_labels(entry, table, label, of_features=False)
+        entry.settings |= {"root": root} if root != folder else {}
+        labels = settle_labels(entry, table, label, of_features=False)
+        settle_groups(entry, table, labels, others, [listed])
         return
     texts = [key for key in others if _is_prose(table, key)]
     are_long = any(_words(table, key) >= SENTENCE for key in texts)
     labels = settle_labels(entry, table, label, of_features=not are_long)
-    dropped = {} if are_long else _unfit_features(table, others, labels)
-    has_features = not dropped.keys() | texts >= set(others)
-    if are_long or (texts and not has_features):
-        entry.settings["name"] = "text"
-        unread = [key for key in others if key not in texts[:2]]
-        entry.set("text_columns", texts[:2], f"not read: {some(unread)}" if unread else "")
-        if texts[1:] and table.text(texts[0]).duplicated().mean() > OFTEN:
-            entry.set("split_group_column", texts[0], "it repeats, so its rows stay in one split")
-    elif first and not has_features:
+    if not are_long:
+        draft = copy.deepcopy(entry)
+        features = _settle_features(draft, table, labels, others)
+        if features - set(texts) or not (texts or listed):
+            vars(entry).update(vars(draft))
+            return
+    if not texts:
         raise InputError(
-            f"Column '{listed}' lists images, but {first} is not there. Put the table where "
-            "its paths start, or write a `manifest` entry with that folder as `root`."
+            f"Column '{listed}' lists images, but {folder / first} is not there. Put the table "
+            "where its paths start, or write a `manifest` entry with that folder as `root`."
         )
-    elif dropped:
-        reasons = "; ".join(f"{key} {reason}" for key, reason in dropped.items())
-        entry.set("drop_columns", list(dropped), reasons)
+    entry.settings["name"] = "text"
+    unread = [key for key in others if key not in texts[:2]]
+    entry.set("text_columns", texts[:2], f"not read: {some(unread)}" if unread else "")
+    if texts[1:] and table.text(texts[0]).duplicated().mean() > OFTEN:
+        entry.set("split_group_column", texts[0], "it repeats, so its rows stay in one split")
+    else:
+        settle_groups(entry, table, labels, others, texts)
+
+
+def settle_groups(
+    entry: DraftEntry, table: TableFile, labels: Column, keys: list[str], inputs: list[str]
+) -> IdColumns:
+    """Find the ids among `keys`, and keep the rows of one that repeats together.
+
+    `inputs` are the columns of texts or images. A table of features has none.
+    """
+    values = {key: _plain_values(table, key) for key in keys}
+    unread = (key for key in keys if values[key].dtype != float and not is_named(key))
+    measured = [key for key in unread if holds_dates(table, key) or _are_amounts(table, key)]
+    others = {key: values.pop(key) for key in keys if key in inputs or key in measured}
+    domain = entry.settings.get("domain_column", "domain")
+    domains = table.text(domain).astype("category").reset_index(drop=True)
+    found = find_ids(values, others, labels.reset_index(drop=True), domains, not inputs)
+    if (key := found.group) is None or "split_group" in table:
+        return found
+    spans = domains.groupby(values[key], observed=True).nunique()
+    is_everywhere = not found.per_domain and (spans == domains.nunique()).mean() > 0.9
+    splits = _plain_values(table, "split").groupby(values[key]) if "split" in table else None
+    if is_everywhere and splits is not None and splits.nunique().max() == 1:
+        entry.set("object_column", key, "each is seen in every domain")
+        entry.notices.append(
+            f"Every domain has the same values of '{key}', which are taken as objects. A target's "
+            "score is then on things that training saw in other domains."
+        )
+        return found
+    entry.set("split_group_column", key, "it repeats, so its rows stay on one side of every split")
+    entry.notices.append(f"Rows with the same '{key}' stay on one side of every split.")
+    if found.per_domain:
+        entry.set("groups_per_domain", True, "the domains use the same ids for unlike rows")
+        entry.notices[-1] += " One id in two domains is taken for two: see `groups_per_domain`."
+    elif is_everywhere:
+        entry.notices.append(
+            f"Nearly every '{key}' is in every domain, which leaves little to train on. To test on "
+            "those that training saw, name it as `object_column` in place of `split_group_column`. "
+            "If each domain numbers its own, give `groups_per_domain: true`."
+        )
+    return found
 
 
 def settle_labels(
     entry: DraftEntry, table: TableFile, key: str, of_features: bool
 ) -> "pd.Series[Any]":
     """Classes by name, or amounts as floats."""
-    labels: pd.Series[Any] = columns.labels(table, key)
+    try:
+        labels: pd.Series[Any] = columns.labels(table, key)
+    except InputError as refusal:
+        as_names = {name: name for name in columns.GAPS_OR_NAMES}
+        entry.leave_open(refusal, label_map=as_names)
+        return columns.labels(table, key, meanings=as_names)
     if not columns.looks_numeric(table, key):
         return labels
     try:
@@ -103,32 +167,80 @@ def _is_prose(table: TableFile, key: str) -> bool:
     """Mostly of several words, and seldom the same twice."""
     cells = table.text(key).head(SAMPLE)
     wordy = cells.str.contains(r"[^\W\d]\S*\s+\S*[^\W\d]", regex=True).mean() > 0.5
-    return bool(wordy and cells.nunique() > max(len(cells) / 4, min(len(cells) / 2, FEW_CLASSES)))
+    return bool(
+        wordy
+        and not holds_dates(table, key)
+        and cells.nunique() > max(len(cells) / 4, min(len(cells) / 2, FEW_CLASSES))
+    )
 
 
 def _words(table: TableFile, key: str) -> float:
     return float(table.text(key).head(SAMPLE).str.count(r"\S+").median())
 
 
-def _unfit_features(table: TableFile, keys: list[str], labels: "pd.Series[Any]") -> dict[str, str]:
-    """The columns to leave out, each with the reason."""
-    reasons, features = {}, {}
+def _settle_features(
+    entry: DraftEntry, table: TableFile, labels: Column, keys: list[str]
+) -> set[str]:
+    """Gives the columns that stay features."""
+    found = settle_groups(entry, table, labels, keys, [])
+    roles = {entry.settings.get(f"{part}_column") for part in ("split_group", "object")}
+    dropped = {key: "is an id" for key in found.ids if key not in roles}
+    features, codes, unsettled = {}, list(found.codes), []
     for key in keys:
-        try:
-            values = read_feature(table, key, categorical=False)
-        except InputError:
-            reasons[key] = (
-                "is not all plain numbers (take it off this list, and the data check says why)"
-                if columns.looks_numeric(table, key)
-                else "is like an id or free text"
-            )
+        if key in found.ids and not (key == found.group and found.is_measured):
             continue
-        if counts_rows(values):
-            reasons[key] = "counts the rows"
+        try:
+            features[key] = read_feature(table, key, key in codes).reset_index(drop=True)
+        except InputError as refusal:
+            cells = table.spellings(key).cells
+            if holds_dates(table, key) or _are_amounts(table, key):
+                entry.leave_open(refusal)
+                unsettled.append(key)
+            elif len(cells) <= min(MAX_CATEGORIES, len(labels) / 2):
+                codes.append(key)  # such as 18-24 and 25-34
+            else:
+                dropped[key] = "is like an id or free text"
+    numbered = labels.to_numpy() if labels.dtype == float else pd.factorize(labels)[0]
+    labelled = np.flatnonzero(labels.notna())
+    kept = []
+    for key in giveaways(pd.DataFrame(features), numbered, labelled) if features else []:
+        pairs = pd.DataFrame({"value": features[key], "label": numbered}).iloc[labelled].dropna()
+        if len(pairs.drop_duplicates()) == pairs.nunique().min() <= len(pairs) / 2:
+            dropped[key] = "is the label under other names"
         else:
-            features[key] = values.reset_index(drop=True)
-    if features:
-        numbered = labels.to_numpy() if labels.dtype == float else pd.factorize(labels)[0]
-        found = giveaways(pd.DataFrame(features), numbered, np.flatnonzero(labels.notna()))
-        reasons |= dict.fromkeys(found, "gives the label away")
-    return reasons
+            kept.append(key)
+    if found.group in roles & features.keys():
+        entry.set("feature_columns", [key for key in keys if key in features or key in unsettled])
+    if codes:
+        entry.set("categorical_columns", codes, "codes, not amounts")
+    reasons = "; ".join(f"{key} {reason}" for key, reason in dropped.items())
+    if dropped:
+        entry.notices.append(f"Left out under `drop_columns`: {reasons}.")
+    if kept:
+        doubt = f"{some(kept)} gives the label away"
+        reasons = f"{reasons}; " * bool(reasons) + f"{doubt}: add it here unless it is a cause"
+        entry.notices.append(
+            f"On its own, {doubt}, so expect scores near the best possible. It is kept, as it may "
+            "be a true cause. If it is not known when predicting, list it in `drop_columns`."
+        )
+    if reasons:
+        entry.set("drop_columns", list(dropped), reasons)
+    if unsettled:
+        # Any column will do as the feature: only the labels and domains are looked at.
+        entry.meanwhile |= {"name": "text", "text_columns": unsettled[:1]}
+    return set(keys) - dropped.keys() - roles
+
+
+def _plain_values(table: TableFile, key: str) -> Column:
+    """Floats where the column has numbers that they can hold, and categories otherwise."""
+    with contextlib.suppress(InputError):
+        if not ((values := columns.numbers(table, key)).abs() > 2**53).any():
+            return values.reset_index(drop=True)
+    return columns.ids(table, key).astype("category").reset_index(drop=True)
+
+
+def _are_amounts(table: TableFile, key: str) -> bool:
+    """Numbers that cannot be read as they are: with units, stray words or a mark in doubt."""
+    cells = table.spellings(key).cells
+    amounts = cells.str.fullmatch(MEASURE)
+    return bool(amounts.sum() > FEW / 2 and amounts.mean() > 0.8)

@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dgbench.harness.commands.column_survey import (
     DraftEntry,
+    settle_groups,
     settle_inputs,
     settle_labels,
     settle_splits,
@@ -19,6 +21,7 @@ from dgbench.harness.readers.embedded_images import class_names, image_columns
 from dgbench.harness.readers.file_sets import SHARD, Files, list_files, pattern_for
 from dgbench.harness.readers.image_paths import find_images
 from dgbench.harness.readers.layouts import fitting_layout
+from dgbench.harness.readers.listed_images import list_format
 from dgbench.harness.readers.table_files import (
     PARQUET,
     TableFile,
@@ -71,8 +74,11 @@ def _of_tables(
     """`pattern` is a short way to write the `paths`."""
     entry, first = DraftEntry({"name": "table", "path": paths[0]}), paths[0]
     header = _header(first, label)
-    if names := _names_if_headerless(header, label):
+    if format := list_format(first, ["path", label]):
+        header = format["columns"]
+    elif names := _names_if_headerless(header, label):
         entry.set("columns", names, "the file has no header")
+        format = {"columns": names}
     named = {"label": label, "domain": domain}
     are_shards = pattern and SHARD.fullmatch(first.name)
     if paths[1:] and domain == "domain" and domain not in header and not are_shards:
@@ -85,16 +91,21 @@ def _of_tables(
             entry.set(f"{part}_column", name)
 
     images = image_columns(first) if first.suffix.lower() in PARQUET else []
-    table = _read(paths, TableFormat(columns=names), named, set(map(column_key, images)))
+    table = _read(paths, TableFormat(**format), named, set(map(column_key, images)))
+    if "domain" not in named:
+        given = {file.path: file.given["domain"] for file in list_files(entry.settings["path"])}
+        sizes = [len(file.frame) for file in table.files]
+        table = table.with_column("domain", np.repeat([given[path] for path in paths], sizes))
+    taken = {column_key(label), column_key(domain), *ROLES}
+    others = [str(key) for key in table.frame if key not in taken]
     settle_splits(entry, table)
     if images:
         entry.settings["name"] = "parquet_images"
         entry.set("image_column", images[0], f"not {', '.join(images[1:])}" if images[1:] else "")
-        if column_key(label) not in class_names(first):
-            settle_labels(entry, table, label, of_features=False)
+        is_named = column_key(label) in class_names(first)
+        labels = table.text(label) if is_named else settle_labels(entry, table, label, False)
+        settle_groups(entry, table, labels, others, images)
     else:
-        taken = {*map(column_key, named.values()), *ROLES}
-        others = [str(key) for key in table.frame if key not in taken]
         settle_inputs(entry, table, label, others, first.parent)
     return entry
 

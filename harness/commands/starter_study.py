@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 from collections.abc import Hashable
 from importlib import resources
 from importlib.util import find_spec
@@ -28,6 +29,8 @@ FOLDS = 5
 FOR_AUROC = 10  # examples of the rare class, or validation may well get none
 RARE = 0.5  # of an equal share: a class with less makes accuracy a poor guide
 
+log = logging.getLogger("dgbench")
+
 
 def init(
     *paths: str | Path,
@@ -45,10 +48,10 @@ def init(
     if not paths:
         raise InputError("Give a folder of images, or a table.")
     entry = survey([Path(path).expanduser().absolute() for path in paths], label, domain)
-    settings = dict(entry.settings)
-    dataset = DATASETS[settings.pop("name")].model_validate(
-        settings, context={"folder": out.parent}
-    )
+    settings = entry.settings | entry.meanwhile
+    source = DATASETS[settings.pop("name")]
+    own = {key: value for key, value in settings.items() if key in source.model_fields}
+    dataset = source.model_validate(own, context={"folder": out.parent})
     examples = dataset.load(0)
 
     if gaps := (unlabelled := examples.table["label"].isna()).sum():
@@ -64,7 +67,7 @@ def init(
     text = environment.from_string(template.read_text("utf-8")).render(
         schema=SCHEMA_FILE,
         dataset=_as_yaml(entry, out.absolute().parent),
-        kind=examples.inputs.kind,
+        kind="rows" if entry.settings["name"] == "table" else examples.inputs.kind,
         sources=sources,
         classes=classes,
         imbalanced=bool(classes and shares.min() < RARE / classes),
@@ -74,6 +77,8 @@ def init(
     if not (schema := out.with_name(SCHEMA_FILE)).exists():  # it may know a plugin's settings
         write_output(json.dumps(study_schema(), indent=1), schema)
     write_output(text, out)
+    for notice in entry.notices:
+        log.warning("%s", notice)
     return out
 
 

@@ -83,9 +83,9 @@ class Examples:
     """Row i of `table` describes input i.
 
     `table` has the columns `domain` and `label`, which hold names. It may have `object` (one
-    thing seen in several domains), `split` (train, validation or test), `split_group` (examples
-    that must stay together) and `origin` (a file or a row, for messages). Optional columns may
-    have missing values.
+    thing that sources and targets show on purpose), `split` (train, validation or test),
+    `split_group` (such as a patient, who never lies on two sides of a split) and `origin` (a file
+    or a row, for messages). Optional columns may have missing values.
     """
 
     table: "pd.DataFrame"

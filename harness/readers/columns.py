@@ -19,6 +19,10 @@ Cells: TypeAlias = "pd.Series[str]"
 EMPTY = ("", "?")
 # Missing among numbers and ids only: NA and None are good names for a domain or a category.
 NOT_AVAILABLE = (*EMPTY, "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", ".")
+# How programs and spreadsheets write a gap, and nobody a name.
+NEVER_A_NAME = r"(?:nan|NaN|NAN|null|NULL|<NA>|#N/A|#(?:VALUE|REF|DIV/0|NUM|NULL)!|#NAME\?|\\N)"
+# Gaps too, but perhaps names where another is spelt like this: NA beside EU, None beside Mild.
+GAPS_OR_NAMES = {"NA": "[A-Z]{2,5}", "na": "[a-z]{2}", "None": "[A-Z][a-z].*", ".": r"\W"}
 USUAL_GAPS = (*NOT_AVAILABLE, *map(str.upper, NOT_AVAILABLE), "NaN", "None")
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -29,8 +33,10 @@ SPLITS = {
 NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-GROUPED = "[-+]?[1-9][0-9]{0,2}(?:[, '\xa0\u202f][0-9]{3})+(?:[.][0-9]+)?"  # 12,345.6
-WITH_COMMA = r"[-+]?[0-9.,]*,[0-9.]+(?:[eE][-+]?[0-9]+)?"
+SPACERS = " '\u2019\xa0\u2009\u202f"  # between thousands
+GROUPS = f"(?:(?:,[0-9]{{3}})+|(?:[{SPACERS}][0-9]{{3}})+)"
+GROUPED = f"[-+]?[1-9][0-9]{{0,2}}{GROUPS}(?:[.][0-9]+)?"  # 12,345.6
+WITH_COMMA = f"[-+]?[0-9.,{SPACERS}]*,[0-9.]+(?:[eE][-+]?[0-9]+)?"
 STARTS_AS_NUMBER = r"[-+(<>~$€£¥ ]*[.,]?[0-9]"
 HEAD = 100  # cells that are tried before a whole column is
 
@@ -72,19 +78,50 @@ def labels(
     missing: Sequence[str] = (),
     meanings: Mapping[str, str] | None = None,
 ) -> Cells:
-    """Names of classes, with NaN where one is missing. Among numbers, NA is not a class."""
-    written = table.spellings(column)
+    """Names of classes, with NaN where one is missing.
+
+    `meanings` gives every label its class, or only those that would be taken for gaps.
+    """
+    written, meanings = table.spellings(column), meanings or {}
     cells = _composed(written.cells)
-    declared = is_one_of(cells, missing)
-    absent = cells.str.lower().isin(NOT_AVAILABLE) | declared
-    numeric = cells[~absent].str.fullmatch(NUMBER)
-    gaps = absent if len(numeric) and numeric.all() else cells.isin(EMPTY) | declared
-    if meanings is not None:
-        cells = cells.mask(gaps & ~is_one_of(cells, list(meanings)))
-        return written.spread(translate(cells, meanings, "Give it a class in `label_map`."))
+    declared, meant = is_one_of(cells, missing), is_one_of(cells, list(meanings))
+    absent = cells.str.lower().isin(NOT_AVAILABLE) | cells.str.fullmatch(NEVER_A_NAME) | declared
+    others = cells[~absent]
+    gaps = absent & ~meant
+    if not (len(others) and others.str.fullmatch(NUMBER).all()):
+        gaps &= declared | ~cells.isin(["none", "-"])  # as good as any word, and the twin of +
+        for name, alike in GAPS_OR_NAMES.items():
+            if (doubted := gaps & ~declared & (cells == name)).any() and (
+                others.str.fullmatch(alike).any()
+            ):
+                raise InputError(
+                    f"Column '{column}' has '{name}' at {written.where(doubted)}, which may be a "
+                    f"class or a missing label. Give `label_map: {{{name}: {name}}}` for a class, "
+                    f"or else `missing_labels: [{name}]` and `skip_unlabelled: true`."
+                )
+    if meanings:
+        if all(key.lower() in NOT_AVAILABLE for key in meanings):
+            meanings = {**{name: name for name in cells[~gaps & ~meant]}, **meanings}
+        advice = "Give it a class in `label_map`."
+        return written.spread(translate(cells.mask(gaps), meanings, advice))
     # 1 and 1.0 are one class, under its first spelling.
     classes = cells.groupby(whole_numbers(cells).to_numpy()).transform("first")
     return written.spread(classes.mask(gaps))
+
+
+def domains(table: TableFile, column: str) -> Cells:
+    """NA is a region or a country, unless it is the only code, and rare as gaps are."""
+    written = table.spellings(column)
+    cells = written.cells
+    gaps, doubted = cells.str.fullmatch(NEVER_A_NAME) | (cells == "N/A"), cells == "NA"
+    if doubted.any() and not cells[~doubted].str.fullmatch(GAPS_OR_NAMES["NA"]).any():
+        gaps |= doubted & (2 * written.count(doubted) < np.median(np.bincount(written.codes)))
+    if gaps.any():
+        raise InputError(
+            f"Column '{column}' has '{cells[gaps].iloc[0]}' at {written.where(gaps)}, as programs "
+            "write a gap. Write the domain's name in full there, or remove those rows."
+        )
+    return names(table, column)
 
 
 def paths(table: TableFile, column: str) -> Cells:
@@ -170,6 +207,8 @@ def numbers(
         written = table.spellings(column)
         advice = f"list the value in `{key}` if it stands for none. {advice}"
         values = written.spread(_parse_numbers(table, written.cells, missing, advice))
+    elif not pd.api.types.is_numeric_dtype(stored) and stored.str.contains(".", regex=False).any():
+        table.notations[column] = "."
     if (huge := np.abs(values.to_numpy()) > np.finfo(np.float32).max).any():
         raise InputError(
             f"Column '{column}' has {some_cells(table.text(column)[huge])}, too large to train on. "
@@ -239,7 +278,11 @@ def _parse_numbers(
 ) -> "pd.Series[float]":
     column = _number_cells(column, missing)
     written = cells = column.dropna()
-    if _decimal_mark(table, cells) == ",":
+    is_stored = pd.api.types.is_numeric_dtype(table.frame[column_key(str(column.name))])
+    mark = "." if is_stored else _decimal_mark(table, cells)
+    if not is_stored and cells.str.contains("[.,]").any():
+        table.notations[str(column.name)] = mark
+    if mark == ",":
         cells = _swap_marks(cells)
     if not (valid := cells.str.fullmatch(NUMBER)).all():
         grouped = cells.str.fullmatch(GROUPED)

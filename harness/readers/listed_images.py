@@ -4,17 +4,30 @@ import os
 import re
 from pathlib import Path
 from string import Formatter
+from typing import Any
 
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers import columns
 from dgbench.harness.readers.columns import Cells
-from dgbench.harness.readers.image_paths import subfolders
-from dgbench.harness.readers.table_files import TableFile
+from dgbench.harness.readers.image_paths import IMAGE_SUFFIXES, subfolders
+from dgbench.harness.readers.table_files import NOT_TABLES, READERS, TableFile
+from dgbench.harness.readers.table_sources import open_table
 
 PADDING = re.compile(r"(?:0(\d{1,2})d?)?")
 LEVELS_UP = 3
+SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
+PATH_AND_LABEL = re.compile(rf'[^\t\n]+(?:{SUFFIX})"?([ \t,;]) *[^\s,;]+ *$', re.I | re.M)
+
+
+def list_format(file: Path, names: list[str], encoding: str = "utf-8") -> dict[str, Any]:
+    """The settings that read a file whose first line is such as "dog/1.jpg 0"; else none."""
+    with open_table(file) as source:
+        is_text = source.suffix not in (*READERS, *NOT_TABLES)
+        start = next(source.text(encoding), "") if is_text else ""
+    found = PATH_AND_LABEL.match(start.lstrip())
+    return {"columns": names, "delimiter": found[1]} if found else {}
 
 
 def template_columns(template: str) -> list[str]:

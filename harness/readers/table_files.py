@@ -1,4 +1,4 @@
-"""Reads a user's CSV, TSV, JSON or Parquet table. Cells stay as they were written."""
+"""Reads a user's CSV, TSV, JSON, Parquet or Excel table. Cells stay as they were written."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -22,10 +22,11 @@ from dgbench.harness.readers.table_format import WantedColumns
 from dgbench.harness.readers.table_format import column_key as column_key
 from dgbench.harness.readers.table_format import some as some
 from dgbench.harness.readers.table_sources import TableSource, open_parquet, open_table
+from dgbench.harness.readers.workbooks import WORKBOOKS, read_sheets
 
 UNNAMED = r"$|unnamed: |__index_level_"  # as pandas saves its row numbers
 PARQUET = (".parquet", ".pq")
-NOT_TABLES = (".xlsx", ".xls", ".ods", ".tar", ".npy", ".npz")
+NOT_TABLES = (".tar", ".npy", ".npz")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class TableFile:
     warnings: list[str]
     files: Sequence["TableFile"] = ()  # where it joins several
     unread: pd.DataFrame | None = None  # a text file's other columns, for their decimal mark
+    is_typed: bool = False  # whether numbers were stored as such, and only now became text
+    # The decimal mark or the order of dates that each column was found to have.
+    notations: dict[str, str] = field(default_factory=dict, compare=False)
     _spellings: dict[str, Spellings] = field(default_factory=dict, init=False, compare=False)
 
     def __contains__(self, column: str) -> bool:
@@ -51,6 +55,21 @@ class TableFile:
         if column not in self._spellings:
             self._spellings[column] = Spellings.of(self._written(column))
         return self._spellings[column]
+
+    def notation(self, column: str) -> str | None:
+        """How a column that has been read was written, if its files show that and agree."""
+        found = {file.notations.get(column) for file in self.files or [self]} - {None}
+        return found.pop() if len(found) == 1 else None
+
+    def lacks_decimal_commas(self) -> bool:
+        """Whether its 1.000 is one, though other files of its kind write a thousand so."""
+        parted_by_commas = self.format.delimiter == "," and len(self.header) > 1
+        texts = (cells for _, cells in self.frame.items() if pd.api.types.is_string_dtype(cells))
+        commas = (cells.str.contains("[0-9],[0-9]", na=False).any() for cells in texts)
+        return (self.is_typed or parted_by_commas) and not any(commas)
+
+    def with_format(self, **settings: Any) -> Self:
+        return replace(self, format=self.format.model_copy(update=settings))
 
     def with_column(self, key: str, values: Any) -> Self:
         return replace(self, frame=self.frame.assign(**{key: values}))
@@ -92,8 +111,10 @@ def read_table(
     )
     with open_table(path) as source:
         if source.suffix in NOT_TABLES:
-            raise InputError(f"{path} is not a plain table. Save it as CSV, TSV or Parquet.")
+            raise InputError(f"{path} is not a plain table. Save it as CSV, Parquet or Excel.")
         table = READERS.get(source.suffix, _from_delimited)(source, format, wanted)
+    if format.decimal == "," and table.lacks_decimal_commas():
+        table = table.with_format(decimal=None)
     frame = table.frame
     if not len(frame):
         raise InputError(f"{path} has no rows.")
@@ -151,18 +172,25 @@ def places(name: str, unit: str, numbers: ArrayLike) -> "pd.Index[str]":
 
 
 def _from_delimited(source: TableSource, format: TableFormat, wanted: WantedColumns) -> TableFile:
-    found = read_delimited(source, format, wanted)
-    keys = wanted.keys(found.header)
-    whole = found.cells.to_pandas(types_mapper=pd.ArrowDtype).set_axis(keys, axis=1)
-    whole.index = places(source.name, "line", found.lines)
-    kept = np.array([wanted.keep(key) for key in keys])
-    frame = whole.loc[:, kept]
-    settled: dict[str, str | None] = {"delimiter": found.delimiter}
-    # A decimal comma given for other files would make a thousand of this one's 1.000.
-    commas = (cells.str.contains(",", regex=False).any() for _, cells in frame.items())
-    if format.decimal == found.delimiter == "," and not any(commas):
-        settled["decimal"] = None
-    return TableFile(frame, format.model_copy(update=settled), keys, [], (), whole.loc[:, ~kept])
+    whole, delimiter = read_delimited(source, format, wanted)
+    whole.index = places(source.name, "line", whole.index)
+    return _of_text(whole, format, wanted).with_format(delimiter=delimiter)
+
+
+def _from_workbook(source: TableSource, format: TableFormat, wanted: WantedColumns) -> TableFile:
+    tables = {}
+    for sheet, whole in read_sheets(source, format, wanted).items():
+        whole.index = places(name := f"{source.name}, sheet {sheet}", "row", whole.index)
+        tables[name] = replace(_of_text(whole, format, wanted), is_typed=True)
+    # Not as several files, which would each be read apart from the others.
+    return (
+        replace(join_tables(tables), files=(), is_typed=True) if len(tables) > 1 else tables[name]
+    )
+
+
+def _of_text(whole: pd.DataFrame, format: TableFormat, wanted: WantedColumns) -> TableFile:
+    kept = np.array([wanted.keep(key) for key in whole])
+    return TableFile(whole.loc[:, kept], format, list(whole), [], (), whole.loc[:, ~kept])
 
 
 def _from_parquet(source: TableSource, format: TableFormat, wanted: WantedColumns) -> TableFile:
@@ -197,7 +225,7 @@ def _from_json(source: TableSource, format: TableFormat, wanted: WantedColumns) 
         rows[number] = {key: cell for key, cell in cells if wanted.keep(key)}
     kept = list(wanted.places(list(names), source.name).values()) if rows else []
     frame = pd.DataFrame(list(rows.values()), places(source.name, unit, list(rows)), kept)
-    return TableFile(frame, format, list(names), [])
+    return TableFile(frame, format, list(names), [], is_typed=True)
 
 
 def _is_compound(kind: pa.DataType) -> bool:
@@ -206,5 +234,6 @@ def _is_compound(kind: pa.DataType) -> bool:
 
 READERS = {
     **dict.fromkeys(PARQUET, _from_parquet),
+    **dict.fromkeys(WORKBOOKS, _from_workbook),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _from_json),
 }

@@ -10,6 +10,8 @@ from pydantic import field_validator
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.settings import Settings, setting
 
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
 SHOWN = 5  # places named in one message
 
 
@@ -19,6 +21,8 @@ class TableFormat(Settings):
     encoding: str = "utf-8"
     delimiter: str | None = setting(None, min_length=1, max_length=1)  # None: the header's
     decimal: Literal[".", ","] | None = None  # None: either, where the file leaves no doubt
+    date_order: DateOrder | None = None  # None: any, where a column leaves no doubt
+    sheet: str | None = None  # of a workbook; None: the one that has the columns
     quoted: bool | None = None  # False: quotation marks are ordinary characters
     skip_rows: int = setting(0, ge=0)
     columns: list[str] | None = None  # the names, for a file without a header
@@ -28,9 +32,9 @@ class TableFormat(Settings):
         """For a column that the file lacks: the setting that asks for it."""
         return ""
 
-    def column_of_paths(self) -> str | None:
+    def column_of_paths(self) -> str:
         """Its cells may hold spaces even where spaces part the cells."""
-        return None
+        return "path"
 
     def nested_columns(self) -> list[str]:
         """What the keys and values of nested JSON are, unless `columns` says."""
@@ -58,6 +62,12 @@ class WantedColumns:
     def count_in(self, names: Iterable[str]) -> int:
         """How many of the required columns are among these."""
         return len(set(self.required) & set(self.keys(names)))
+
+    def layout(self, names: list[str], width: int) -> list[str]:
+        """The columns of a file without a header, whose rows have this many cells."""
+        keys = self.keys(names)
+        shorter = ([key for key in keys if key not in lacking] for lacking in self.optional)
+        return next((layout for layout in shorter if len(layout) == width), names)
 
     def places(self, header: Sequence[str], table: str, advice: str = "") -> dict[int, str]:
         """The wanted columns' keys by their places, once the header is known to be sound."""

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.readers import columns
+from dgbench.harness.readers.dates import days
 from dgbench.harness.readers.image_paths import printable
 from dgbench.harness.readers.table_files import (
     TableFile,
@@ -16,7 +19,9 @@ from dgbench.harness.readers.table_files import (
     places,
     read_table,
 )
+from dgbench.harness.readers.table_format import DateOrder
 from dgbench.harness.readers.vectors import read_vectors, vector_frame
+from dgbench.harness.readers.workbooks import WORKBOOKS
 
 
 class ReadOptions(TableFormat):
@@ -25,12 +30,15 @@ class ReadOptions(TableFormat):
     aliases: dict[str, str] | None = None
     label_column: str | None = None  # which of `columns` a file to predict may lack
     vector_column: str | None = None  # the inputs are the entries of its lists
+    # As training found them. `decimal` and `date_order` overrule them.
+    decimal_marks: dict[str, Literal[".", ","]] | None = None
+    date_columns: dict[str, DateOrder | None] | None = None
 
     @property
     def suffixes(self) -> tuple[str, ...]:
         """Of the files in a folder that can hold the inputs."""
         return (
-            *([".npy"] if self.vector_column else [".csv", ".tsv"]),
+            *([".npy"] if self.vector_column else [".csv", ".tsv", *WORKBOOKS]),
             ".parquet",
             ".jsonl",
             ".ndjson",
@@ -53,6 +61,28 @@ class ReadOptions(TableFormat):
         others = {*map(column_key, self.columns or [])} - {*map(column_key, required)}
         optional = [others & {self.label_column}, others]
         return read_table(file, self, required, keep=keep, aliases=self.aliases, optional=optional)
+
+    def numbers(self, table: TableFile, column: str) -> "pd.Series[float]":
+        if self.date_columns and column in self.date_columns:
+            order = self.date_order or self.date_columns[column]
+            return days(table.with_format(date_order=order), column)
+        if mark := self.decimal is None and (self.decimal_marks or {}).get(column):
+            table = table.with_format(decimal=mark)
+        return columns.numbers(table, column)
+
+    def for_file(self, table: TableFile) -> Self:
+        """Without training's decimal marks, if the file shows that it was saved another way."""
+        marks = self.decimal_marks or {}
+        try:
+            for column in marks:
+                self.numbers(table, column)
+        except InputError:
+            differs = True
+        else:
+            differs = any(table.notations.get(key, mark) != mark for key, mark in marks.items())
+        if "," in marks.values() and self.delimiter != ",":
+            differs |= table.lacks_decimal_commas()
+        return self.model_copy(update={"decimal_marks": None}) if differs else self
 
     def _read_vectors(
         self, file: Path, column: str, also: Sequence[str], keep: Callable[[str], bool]

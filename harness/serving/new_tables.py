@@ -34,8 +34,7 @@ class NewTable:
 
 def read_rows(card: ModelCard, source: Path, id_column: str | None) -> NewTable:
     encoder = RowEncoder.model_validate(card.preprocessing["encoder"])
-    readers: dict[str, Any] = {"numeric": columns.numbers, "categorical": columns.categories}
-    table = _read(card, source, {c.name: readers[c.kind] for c in encoder.columns}, id_column)
+    table = _read(card, source, {c.name: c.kind for c in encoder.columns}, id_column)
     if empty := [str(name) for name, cells in table.frame.items() if cells.isna().all()]:
         log.warning("These columns are wholly empty, and count as missing: %s.", some(empty))
     for column in encoder.columns:
@@ -51,8 +50,7 @@ def read_rows(card: ModelCard, source: Path, id_column: str | None) -> NewTable:
 
 
 def read_texts(card: ModelCard, source: Path, id_column: str | None) -> NewTable:
-    readers = dict.fromkeys(card.preprocessing["columns"], TableFile.text)
-    table = _read(card, source, readers, id_column)
+    table = _read(card, source, dict.fromkeys(card.preprocessing["columns"], "text"), id_column)
     if (empty := (table.frame == "").any(axis=1)).any():
         places = (name for name, is_empty in zip(table.names, empty, strict=True) if is_empty)
         log.warning("A text is empty at %s, so its label means little.", some(places))
@@ -60,9 +58,9 @@ def read_texts(card: ModelCard, source: Path, id_column: str | None) -> NewTable
 
 
 def _read(
-    card: ModelCard, source: Path, readers: Mapping[str, ColumnReader], id_column: str | None
+    card: ModelCard, source: Path, kinds: Mapping[str, str], id_column: str | None
 ) -> NewTable:
-    """The rows of a table, or of a folder's tables, with each column read by its reader."""
+    """The rows of a table, or of a folder's tables, with each column read as its kind."""
     try:
         options = ReadOptions(**card.preprocessing["read_options"])
     except ValidationError as error:
@@ -70,16 +68,21 @@ def _read(
         raise InputError(f"Correct `read_options` in {DESCRIPTION}: {wrong}.") from error
     also = [id_column] if id_column else []
     id_name = id_column or USUAL_ID
-    wanted = {column_key(name) for name in (*readers, id_name)}
+    wanted = {column_key(name) for name in (*kinds, id_name)}
 
     problems, frames, names, ids = columns.ColumnErrors(), [], [], []
-    for file in _table_files(source, list(readers), options.suffixes):
+    for file in _table_files(source, list(kinds), options.suffixes):
         with problems.gather():
-            table = options.read(file, list(readers), also, wanted.__contains__)
+            table = options.read(file, list(kinds), also, wanted.__contains__)
+            readers: dict[str, ColumnReader] = {
+                "numeric": options.for_file(table).numbers,
+                "categorical": columns.categories,
+                "text": TableFile.text,
+            }
             read = {}
-            for name, reader in readers.items():
+            for name, kind in kinds.items():
                 with problems.gather():
-                    read[name] = reader(table, name)
+                    read[name] = readers[kind](table, name)
             frames.append(pd.DataFrame(read))
             folder = printable(file).removesuffix(printable(file.name))
             names += table.frame.index.str.removeprefix(folder).tolist()

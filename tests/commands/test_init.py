@@ -36,7 +36,9 @@ def save_image(path, shade):
     Image.new("L", (8, 8), shade).save(path)
 
 
-def test_a_table_runs_without_its_ids_and_giveaways(frame, draft, train, records, tmp_path):
+def test_a_table_runs_without_its_ids_and_a_copy_of_its_label(
+    frame, draft, train, records, tmp_path
+):
     frame = frame.assign(row=range(120), code=[f"c{i}" for i in range(120)])
     frame = frame.assign(stars=frame["label"].map({"a": 1, "b": 5}))
     frame.loc[7, "label"] = None
@@ -185,6 +187,47 @@ def test_a_columns_name_stays_a_name(frame, draft):
     (dataset,) = draft(frame.rename(columns=odd).assign(**{"a #b: c": range(120)}), **odd).datasets
     assert (dataset.label_column, dataset.domain_column) == ("no: #1", "007")
     assert list(dataset.load(0).inputs.frame) == ["colour", "x"]
+
+
+def test_a_column_that_separates_the_classes_is_kept_and_named(frame, draft, caplog):
+    study = draft(frame.assign(label=frame["x"] > 0))
+    assert list(study.datasets[0].load(0).inputs.frame) == ["colour", "x"]
+    assert "x gives the label away" in caplog.text and "lr" not in study.config.train
+
+
+def test_dates_and_bands_stay_features(frame, draft):
+    days = pd.date_range("2021-01-01", periods=120).strftime("%B %d, %Y")
+    (dataset,) = draft(frame.assign(seen=days, band=["18-24", "25-34"] * 60)).datasets
+    features = dataset.load(0).inputs.frame
+    assert (np.diff(features["seen"]) == 1).all() and features["band"].nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "fix"),
+    [
+        ("seen", ["01/02/2021", "03/04/2021"] * 60, "`date_order: dmy`"),
+        ("dose", [f"1,{i * 7:03}" for i in range(120)], "`decimal"),
+        ("dose", ["unknown", *(i * 0.37 for i in range(119))], "`missing`"),
+        ("label", ["NA", "EU"] * 60, "`label_map"),
+    ],
+)
+def test_what_is_in_doubt_is_left_to_the_user(column, cells, fix, frame, draft, caplog):
+    (dataset,) = draft(frame.assign(**{column: cells})).datasets
+    assert fix in caplog.text
+    with pytest.raises(InputError, match=fix):
+        dataset.load(0)
+
+
+def test_lists_of_paths_and_labels_are_a_manifest(draft, tmp_path):
+    (folder := tmp_path / "lists").mkdir()
+    for domain in "pq":
+        for i in range(4):
+            save_image(tmp_path / domain / f"a b {i}.png", i)
+        lines = (f"{domain}/a b {i}.png {i % 2}\n" for i in range(4))
+        (folder / f"{domain}.txt").write_text("".join(lines))
+    examples = draft(folder).datasets[0].load(0)
+    assert all(path.exists() for path in examples.inputs.paths)
+    assert examples.table["label"].tolist() == [*"0101"] * 2
 
 
 def test_nothing_is_replaced(frame, draft, tmp_path):

@@ -184,10 +184,17 @@ def test_classes_from_one_come_in_the_order_of_classes_from_zero(tmp_path):
 def test_a_domain_that_has_gone_is_named(tmp_path):
     lay_out(tmp_path, NAMES)
     (tmp_path / "empty").mkdir()
-    (tmp_path / "unmounted").symlink_to(tmp_path / "nowhere")
-    empty, link = ImageFolder(root=tmp_path).load(0).warnings
+    (empty,) = ImageFolder(root=tmp_path).load(0).warnings
     assert "empty has no images" in empty
-    assert "unmounted is a link to nothing" in link
+    (tmp_path / "unmounted").symlink_to(tmp_path / "nowhere")
+    with pytest.raises(InputError, match="unmounted is a link to nothing"):
+        ImageFolder(root=tmp_path).load(0)
+
+
+def test_many_folders_in_a_class_are_split_groups(tmp_path):
+    names = [f"{d}/ill/{patient}/{n}.png" for d in "ab" for patient in range(5) for n in range(2)]
+    table = ImageFolder(root=lay_out(tmp_path, names)).load(0).table
+    assert table["split_group"].value_counts().tolist() == [2] * 10
 
 
 EXAMPLES = [(d, s, label) for d in "ab" for s in ("train", "val") for label in ("cat", "dog")]

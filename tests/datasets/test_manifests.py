@@ -58,7 +58,8 @@ BY_DOMAIN = {domain: f"splits/{domain}_{{split}}.txt" for domain in BY_KEYS}
 
 @pytest.mark.parametrize("path", ["splits/{domain}_{split}.txt", BY_KEYS, BY_DOMAIN])
 def test_a_list_for_each_domain_and_split(lists, rows, path):
-    assert rows(path=path, root=".", **LIST) == IMAGES
+    for settings in ({}, {"columns": ["path", "label"]}, LIST):
+        assert rows(path=path, root=".", **settings) == IMAGES
 
 
 def test_a_domain_may_have_lists_without_splits(lists, rows):
@@ -71,8 +72,6 @@ def test_a_domain_may_have_lists_without_splits(lists, rows):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, r'`columns: \[path, label\]` and `delimiter: " "`(?s:.*)2 more files'),
-        ({"columns": ["path", "label"]}, "`delimiter`"),
         ({**LIST, "path": "splits/real_train.txt"}, "`domain_column`, or give `path` a file for"),
         ({**LIST, "path": "splits/{domain}.csv"}, "No file fits"),
         ({**LIST, "path": "splits"}, "is a folder.*`path: "),
@@ -95,7 +94,7 @@ def test_paths_that_start_elsewhere_get_their_root(lists, tmp_path):
 def test_any_name_survives_a_list(tmp_path_factory, names):
     file = tmp_path_factory.mktemp("list") / "a.txt"
     file.write_text("".join(f"{name} {n}\n" for n, name in enumerate(names)), encoding="utf-8")
-    examples = Manifest(path={"d": file}, **LIST).load(0)
+    examples = Manifest(path={"d": file}).load(0)
     pairs = zip(examples.inputs.paths, examples.table["label"], strict=True)
     assert {path.name: int(label) for path, label in pairs} == {n: i for i, n in enumerate(names)}
 

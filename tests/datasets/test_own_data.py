@@ -81,14 +81,14 @@ def test_every_problem_is_named_at_once(file):
         assert part in line
 
 
-def test_ids_and_near_twins_are_pointed_out(file):
-    rows = "".join(f"{i},p{i},{'Mm'[i % 2]},{i % 2},d\n" for i in range(30))
-    path = file("n,patient,sex,label,domain\n" + rows)
+def test_an_id_is_refused_and_a_row_number_left_out(file):
+    rows = "".join(f"{i},{i},p{i},{i % 2},d\n" for i in range(30))
+    path = file("n,day,patient,label,domain\n" + rows)
     with pytest.raises(InputError, match=r"'patient' has 30 different values.*drop_columns"):
         FeatureTable(path=path).load(0)
-    counter, twins = FeatureTable(path=path, feature_columns=["n", "sex"]).load(0).warnings
-    assert "'n' only counts the rows" in counter
-    assert "'M'; 'm'" in twins
+    examples = FeatureTable(path=path, drop_columns=["patient"]).load(0)
+    assert list(examples.inputs.frame) == ["day"] and "'n' only counts" in examples.warnings[0]
+    assert list(FeatureTable(path=path, feature_columns=["n"]).load(0).inputs.frame) == ["n"]
 
 
 @pytest.mark.parametrize(
@@ -147,13 +147,31 @@ def test_each_domains_file_has_its_own_decimal_mark(file):
         assert features["x"].tolist() == [1.5, 2.25, 1.234, 2.345]
 
 
-def test_na_is_a_missing_label_only_among_numbers(file):
-    def labels(*written):
-        rows = "".join(f"1,{label},d\n" for label in written)
-        return cells(FeatureTable(path=file("x,label,domain\n" + rows)).load(0).table["label"])
+def test_a_gap_is_no_class_and_a_doubtful_one_is_refused(file):
+    def labels(*written, **settings):
+        path = file("x,label,domain\n" + "".join(f"1,{label},d\n" for label in written))
+        return cells(FeatureTable(path=path, **settings).load(0).table["label"])
 
     assert labels("0", "1", "NA") == ["0", "1", None]
-    assert labels("EU", "NA") == ["EU", "NA"]
+    assert labels("ill", "NA", "#N/A", "nan", "N/A", "None", "#DIV/0!") == ["ill", *[None] * 6]
+    assert labels("+", "-", "none") == ["+", "-", "none"]
+    for name, other in [("NA", "EU"), ("None", "Mild")]:
+        with pytest.raises(InputError, match=r"line 3.*`label_map.*`missing_labels"):
+            labels(other, name)
+        assert labels(other, name, "nan", label_map={name: name}) == [other, name, None]
+        assert labels(other, name, missing_labels=[name]) == [other, None]
+
+
+def test_a_gap_is_no_domain_but_north_america_is(file):
+    def domains(*written):
+        path = file("x,label,domain\n" + "".join(f"1,a,{name}\n" for name in written))
+        return set(FeatureTable(path=path).load(0).table["domain"])
+
+    assert domains("NA", *["EU", "APAC"] * 5) == {"NA", "EU", "APAC"}
+    assert domains(*["NA", "Europe"] * 5) == {"NA", "Europe"}
+    for gap in ("NA", "#N/A", "nan"):
+        with pytest.raises(InputError, match=f"'{gap}' at .*line 2"):
+            domains(gap, *["Lyon", "Nice"] * 5)
 
 
 def test_a_column_with_another_use_plays_no_part_by_its_name(file):
@@ -194,25 +212,12 @@ def test_the_fingerprint_is_the_one_that_stored_trials_have(file):
     assert fingerprint(TextTable(path=path, text_columns="kind")) == "0fa2ec2e05210960"
 
 
-@pytest.mark.parametrize("gap", ["NA", "#N/A", "nan"])
-def test_a_gap_among_word_labels_is_pointed_out(file, gap):
-    path = file(f"x,label,domain\n1,ill,d\n2,{gap},d\n3,well,e\n4,{gap},e\n")
-    warning, places = inspect_data(FeatureTable(path=path)).warnings[0].splitlines()
-    assert f"'{gap}' in 2 of its rows, which counts as a class" in warning
-    assert "line 3" in places and "line 5" in places
-    mended = FeatureTable(path=path, missing_labels=[gap], skip_unlabelled=True).load(0)
-    assert mended.table["label"].tolist() == ["ill", "well"]
-    assert mended.warnings == ["For want of a label, `skip_unlabelled` leaves out 2 of 4 rows."]
-
-
 @pytest.mark.parametrize("price", ["USD 1{}", "R$ 1{},50", "EUR1{}", "Rs. 1{}", "pH 7.{}"])
-def test_amounts_taken_as_categories_are_pointed_out(file, price):
-    rows = "".join(f"{price.format(i % 3)};grade {i % 3};{i % 2};d\n" for i in range(6))
+def test_amounts_taken_as_categories_are_refused(file, price):
+    rows = "".join(f"{price.format(i % 3)};GRP{i % 3};{i % 2};d\n" for i in range(6))
     path = file("price;grade;label;domain\n" + rows)
-    (warning,) = FeatureTable(path=path).load(0).warnings
-    assert (
-        f"'price' is taken as categories, but looks like amounts, such as '{price[:2]}" in warning
-    )
+    with pytest.raises(InputError, match=r"'price' holds amounts.*line 2.*`categorical_columns`"):
+        FeatureTable(path=path).load(0)
     assert not FeatureTable(path=path, categorical_columns=["price"]).load(0).warnings
 
 
@@ -270,7 +275,7 @@ def test_a_regressions_labels_are_numbers(file):
         dataset = FeatureTable(path=path, task="regression", **settings)
         return load_examples(dataset, 0).table["label"].tolist()
 
-    assert labels("1,5", "1.200", "0", missing=[0]) == [1.5, 1200, 0]
+    assert labels("1,5", "1.200", "0", missing=[0], missing_labels=["NA"]) == [1.5, 1200, 0]
     assert labels("2", "-9", "NA", missing_labels=[-9], skip_unlabelled=True) == [2]
     assert labels("low", "high", label_map={"low": 1, "high": 2.5}) == [1, 2.5]
     with pytest.raises(InputError, match=r"'high' \(.*line 3\).*`task: regression`"):
@@ -296,7 +301,7 @@ def test_the_wages_are_what_pandas_reads(real_data):
 def test_a_code_for_a_missing_feature_is_doubted_among_amounts(file):
     path = file("x,label,domain\n-9,2,a\n1,-9.0,a\n2,5,b\n")
     settings = {"path": path, "task": "regression", "missing": [-9]}
-    (warning,) = FeatureTable(**settings).load(0).warnings
-    assert "-9.0 in 1 of its rows" in warning and "`missing_labels`" in warning
+    with pytest.raises(InputError, match=r"-9.0 at .*line 3.*`missing_labels`"):
+        FeatureTable(**settings).load(0)
     mended = FeatureTable(**settings, missing_labels=[-9], skip_unlabelled=True).load(0)
     assert mended.table["label"].tolist() == [2, 5]

@@ -48,6 +48,18 @@ SAVED = {
     "declared missing": (CLEAN.replace("\n,", "\n-9.0,"), {"missing": [-9]}),
     "decimal comma": (SEMICOLONS.replace("1.5", "1,5").replace("1200", "1.200"), {}),
     "thousands": (CLEAN.replace("1200", '"1,200"'), {}),
+    **{
+        f"French Excel, {space!a}": (
+            SEMICOLONS.replace("1200", f"1{space}200,000").replace("1.5", "1,5"),
+            {},
+        )
+        for space in " \xa0\u202f"
+    },
+    "a delimiter beyond ASCII": (CLEAN.replace(",", "§"), {"delimiter": "§"}),
+    "aligned by spaces": (
+        " " + CLEAN.replace("\n,", '\n"",').replace(",", "   "),
+        {"delimiter": " "},
+    ),
     "title": ("Trial 4, all sites\nlabel means diagnosis\n\n" + CLEAN, {}),
     "Excel's hint": ("sep=;\n" + SEMICOLONS, {}),
     "trailing delimiters": (CLEAN.replace("\n", ",,\n"), {}),
@@ -185,7 +197,7 @@ def test_the_name_inside_tells_a_compressed_tables_form(tmp_path):
 
 
 def test_files_that_are_no_tables(tmp_path):
-    for name, message in [("a.parquet", "not a whole Parquet"), ("a.xlsx", "Save it as CSV")]:
+    for name, message in [("a.parquet", "not a whole Parquet"), ("a.xlsx", "not a whole workbook")]:
         with pytest.raises(InputError, match=message):
             read(tmp_path, CLEAN, name=name)
     for name, content, message in [
