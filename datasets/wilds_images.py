@@ -47,7 +47,7 @@ class Camelyon17(WildsImages):
             slides + "/patch_" + slides + places + ".png",
             domain=domain_names(splits, "hospital " + rows["center"]),
             label=rows["tumor"].map({0: "normal", 1: "tumor"}),
-            split_group=rows["slide"],
+            object=rows["slide"],  # no split group: id_val shares the slides on purpose
         )
 
 
@@ -118,5 +118,5 @@ class RxRx1(WildsImages):
             wells + "_s" + rows["site"] + ".png",
             domain=domain_names(rows["dataset"].mask(second_site, "id_test"), rows["experiment"]),
             label=rows["sirna_id"],
-            split_group=wells,
+            object=wells,  # no split group: id_test shares the wells on purpose
         )

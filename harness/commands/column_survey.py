@@ -66,7 +66,7 @@ def settle_inputs(
     if not are_long:
         draft = copy.deepcopy(entry)
         features = _settle_features(draft, table, labels, others)
-        if features - set(texts) or not (texts or listed):
+        if features - {*texts, listed} or not (texts or listed):
             vars(entry).update(vars(draft))
             return
     if not texts:

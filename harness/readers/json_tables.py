@@ -1,7 +1,7 @@
 """The rows of a JSON or JSON Lines file. Numbers stay text, as they do in a CSV file."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,49 +10,35 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.table_format import TableFormat, WantedColumns
 from dgbench.harness.readers.table_sources import TableSource
 
+# Not by Arrow or pandas, which would make one name of 1.0 and 1, and round long ids.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 
 Record = dict[str, Any]
-NumberedRecords = tuple[str, Iterable[tuple[int, Record]]]  # first what the numbers count
 
 
 def read_records(
     source: TableSource, format: TableFormat, wanted: WantedColumns
-) -> NumberedRecords:
-    blocks: Iterable[str] = source.text(format.encoding)
-    if source.suffix == ".json" and (text := "".join(blocks).rstrip()):
-        try:
-            document, end = DECODER.raw_decode(text, len(text) - len(text.lstrip()))
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{source.name}, line {error.lineno} is not JSON: {error.msg} at character "
-                f"{error.colno:,}. Correct it."
-            ) from error
-        except RecursionError:
-            raise InputError(f"{source.name} is nested too deeply to be a table.") from None
-        if end == len(text):
-            return "row", enumerate(_records(document, source.name, format, wanted), 1)
-        blocks = [text]  # more follows, as in the JSON Lines that many programs call .json
-    elif source.suffix == ".json":
-        blocks = []
-    return "line", _lines(blocks, source.name)
-
-
-def _lines(blocks: Iterable[str], name: str) -> Iterator[tuple[int, Record]]:
-    lines = (line for block in blocks for line in block.removesuffix("\n").split("\n"))
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = DECODER.decode(line)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise InputError(
-                f"{name}, line {number} is not a JSON object. JSON Lines has one on each line, "
-                "and a file that is a single JSON value must end in .json."
-            )
-        yield number, record
+) -> tuple[str, dict[int, Record]]:
+    """What the rows' numbers count, and the rows by them. Either suffix may hold either form."""
+    text = "".join(source.text(format.encoding)).rstrip()
+    values, line = {}, 1
+    try:
+        first, end = DECODER.raw_decode(text, len(text) - len(text.lstrip())) if text else ([], 0)
+        if end == len(text) and (source.suffix == ".json" or not isinstance(first, dict)):
+            return "row", dict(enumerate(_records(first, source.name, format, wanted), 1))
+        for line, written in enumerate(text.split("\n"), 1):
+            if written.strip():
+                values[line] = DECODER.decode(written)
+                if not isinstance(values[line], dict):
+                    raise json.JSONDecodeError("Expecting an object", written, 0)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{source.name}, line {line + error.lineno - 1} is not JSON: {error.msg} at character "
+            f"{error.colno:,}. Correct it."
+        ) from error
+    except RecursionError:
+        raise InputError(f"{source.name} is nested too deeply to be a table.") from None
+    return "line", values
 
 
 def _records(document: Any, name: str, format: TableFormat, wanted: WantedColumns) -> list[Record]:

@@ -218,7 +218,7 @@ def _from_parquet(source: TableSource, format: TableFormat, wanted: WantedColumn
 def _from_json(source: TableSource, format: TableFormat, wanted: WantedColumns) -> TableFile:
     unit, records = read_records(source, format, wanted)
     rows, names = {}, dict[str, None]()
-    for number, record in records:
+    for number, record in records.items():
         keys = wanted.keys(record)
         names |= dict.fromkeys(keys)
         cells = zip(keys, record.values(), strict=True)

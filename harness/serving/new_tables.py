@@ -39,7 +39,7 @@ def read_rows(card: ModelCard, source: Path, id_column: str | None) -> NewTable:
         log.warning("These columns are wholly empty, and count as missing: %s.", some(empty))
     for column in encoder.columns:
         if isinstance(column, CategoricalColumn) and (
-            unseen := sorted(set(table.frame[column.name].dropna()) - set(column.categories))
+            unseen := column.unseen(table.frame[column.name])
         ):
             log.warning(
                 "Column '%s' has categories that training never saw, taken as missing: %s.",

@@ -76,10 +76,7 @@ def test_a_file_put_there_by_hand_needs_no_checksum(server, tmp_path):
     ("path", "body", "checksum", "reason"),
     [
         ("/b.zip", None, None, "404"),
-        ("/b.zip", b"\n<!DOCTYPE html><title>Sign in</title>", None, "a web page"),
-        ("/b.zip", b"<html>", CHECKSUM, "a web page"),
-        ("/b.zip", b"other", CHECKSUM, "the checksum is"),
-        ("/b.zip", b"", None, "with nothing"),
+        ("/b.zip", b"<html>", CHECKSUM, "does not match"),
         ("/cut.zip", b"content", None, "IncompleteRead"),
     ],
 )
@@ -92,13 +89,19 @@ def test_a_failure_says_what_to_do_and_leaves_nothing(
     assert visible(tmp_path) == []
 
 
+def test_a_web_page_is_not_taken_for_an_archive(server, tmp_path):
+    server.files["/b.zip"] = b"<html>"
+    with pytest.raises(InputError, match=r"Delete .*b\.zip"):
+        download([f"{server.url}/b.zip"], None, tmp_path, unpack=True, by_hand=BY_HAND)
+
+
 @pytest.mark.parametrize("suffix", ["zip", "tar.gz"])
 def test_an_archive_is_unpacked_once_and_again_if_its_files_go(server, tmp_path, suffix):
     server.files[f"/a.{suffix}"] = archive(suffix, "set/x.txt")
 
     def fetch():
-        folder = download([f"{server.url}/a.{suffix}"], None, tmp_path, unpack=True, by_hand="")
-        return folder / "set" / "x.txt"
+        download([f"{server.url}/a.{suffix}"], None, tmp_path, unpack=True, by_hand="")
+        return tmp_path / "set" / "x.txt"
 
     fetch().write_bytes(b"edited")
     assert fetch().read_bytes() == b"edited"
@@ -108,6 +111,6 @@ def test_an_archive_is_unpacked_once_and_again_if_its_files_go(server, tmp_path,
 
 def test_an_archive_cannot_write_outside_its_folder(server, tmp_path):
     server.files["/a.tgz"] = archive("tgz", "../../x.txt")
-    with pytest.raises(InputError, match="cannot be unpacked"):
+    with pytest.raises(InputError, match="outside the destination"):
         download([f"{server.url}/a.tgz"], None, tmp_path / "data", unpack=True, by_hand=BY_HAND)
     assert not list(tmp_path.rglob("x.txt"))

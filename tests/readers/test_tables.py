@@ -201,7 +201,7 @@ def test_files_that_are_no_tables(tmp_path):
         with pytest.raises(InputError, match=message):
             read(tmp_path, CLEAN, name=name)
     for name, content, message in [
-        ("a.jsonl", '[\n{"dose": 1}\n]', r"line 1 .* must end in \.json"),
+        ("a.jsonl", '{"dose": 1}\n\n[2]', "line 3 is not JSON"),
         ("a.json", '[\n{"dose": 1},\n]', "line [23] is not JSON"),
         ("a.json", '{"dose": [1], "label": [], "domain": []}', "differ in length"),
         ("a.json", '[[1, "ill", "x"]]', "row 1 has 3 .*`columns`"),
