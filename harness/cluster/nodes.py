@@ -1,9 +1,10 @@
 """What a cluster's nodes offer, and whether each of them can run the study."""
 
 import logging
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import ray
 from ray._private.state import state as cluster_state
@@ -25,6 +26,7 @@ from dgbench.harness.training.trial import library_versions
 
 log = logging.getLogger("dgbench")
 NODES_NAMED = 3
+NodeCheck: TypeAlias = Callable[[], str | None]  # run on a node, it gives any problem there
 
 
 def cluster_hardware() -> Hardware:
@@ -33,7 +35,8 @@ def cluster_hardware() -> Hardware:
     config = cluster_state.get_cluster_config()
     groups = [g for g in config.node_group_configs if g.max_count] if config else []
     shapes = [_shape(node["Resources"]) for node in _live_nodes()]
-    possible = [_shape(g.resources) for g in groups if _shape(g.resources) not in shapes]
+    live = {(shape.cpus, shape.gpus) for shape in shapes}
+    possible = [s for g in groups if ((s := _shape(g.resources)).cpus, s.gpus) not in live]
     return Hardware(shapes + possible, False, autoscales=bool(groups))
 
 
@@ -78,11 +81,24 @@ def check_nodes(plans: Sequence[Plan], jobs: Sequence[Job], store: Store) -> Non
         for plan in plans
         for entry, dataset in zip(plan.study.config.datasets, plan.study.datasets, strict=True)
     ]
-    specs = [job.spec for job in jobs]
+    code, setups = code_check(jobs), distinct_setups(job.spec for job in jobs)
+    _raise_problems(_ask(nodes, lambda: _check_here(out, claim, plugins, data, code, setups)))
+
+
+def code_check(jobs: Sequence[Job]) -> NodeCheck:
+    """Says where a node's libraries, methods or backbones are not the driver's."""
+    specs = (job.spec for job in jobs)
     users = {(s.role, s.method.name, s.method.version, s.backbone["name"]): s for s in specs}
     code = [(spec, _code_versions(spec)) for spec in users.values()]
-    setups = distinct_setups(specs)
-    _raise_problems(_ask(nodes, lambda: _check_here(out, claim, plugins, data, code, setups)))
+    libraries = _version_check(library_versions())
+
+    def check() -> str | None:
+        for spec, versions in code:
+            for name, _ in versions.items() - _code_versions(spec).items():
+                return f"Its code for '{name}' is not the driver's. Install the same."
+        return libraries()
+
+    return check
 
 
 def _code_versions(spec: TrialSpec) -> dict[str, str]:
@@ -93,7 +109,7 @@ def _code_versions(spec: TrialSpec) -> dict[str, str]:
     return {name: code_version(cls) for name, cls in classes.items()}
 
 
-def _version_check(expected: dict[str, str]) -> Callable[[], str | None]:
+def _version_check(expected: dict[str, str]) -> NodeCheck:
     def check() -> str | None:  # sent by value, so that it runs where dgbench is not installed
         from importlib import metadata
 
@@ -111,7 +127,7 @@ def _check_here(
     claim: str,
     plugins: list[Plugin],
     data: list[tuple[str, dict[str, Any], str]],
-    code: list[tuple[TrialSpec, dict[str, str]]],
+    code: NodeCheck,
     setups: list[TrialSpec],
 ) -> str | None:
     try:
@@ -121,9 +137,8 @@ def _check_here(
         store.write(claim, b"")
         for plugin in plugins:
             plugin.load()
-        for spec, versions in code:
-            for name, _ in versions.items() - _code_versions(spec).items():
-                return f"Its code for '{name}' is not the driver's. Install the same."
+        if problem := code():
+            return problem
         forget_examples()
         for name, settings, expected in data:
             dataset = DATASETS[name].model_validate(settings)
@@ -169,4 +184,6 @@ def _live_nodes() -> list[dict[str, Any]]:
 
 
 def _shape(resources: Any) -> Node:
-    return Node(resources.get("CPU", 0), resources.get("GPU", 0))
+    # Ray leaves out of `memory` what it sets aside for objects, which trials hardly use.
+    memory = resources.get("memory", math.inf) + resources.get("object_store_memory", 0)
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0), memory)

@@ -1,5 +1,6 @@
 """The worker's side of Ray Tune: a reused actor that runs one job after another."""
 
+import platform
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -8,9 +9,11 @@ from ray import tune
 
 from dgbench.harness.cluster.extractors import FeatureSource
 from dgbench.harness.cluster.match_actor import ActorBank, check_reservation
+from dgbench.harness.cluster.nodes import NodeCheck
 from dgbench.harness.cluster.relay import sent_to_driver
 from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.jobs import Job, JobOutcome
+from dgbench.harness.core.records import Failure
 from dgbench.harness.results.store import Store
 from dgbench.harness.training.allocator import keep_freed_memory
 from dgbench.harness.training.worker import work
@@ -28,17 +31,25 @@ class Worker(tune.Trainable):
     claim: str | None
     plugins: tuple[Plugin, ...]
     features: FeatureSource
+    check: NodeCheck | None  # for a node that joins after the others were checked
 
     @classmethod
-    def for_run(cls, store: Store, plugins: Iterable[Plugin]) -> type["Worker"]:
+    def for_run(
+        cls, store: Store, plugins: Iterable[Plugin], check: NodeCheck | None
+    ) -> type["Worker"]:
         """Ray sends a class once per worker, and a config once per trial."""
         shared = {"out": store.location, "claim": store.claim, "plugins": tuple(plugins)}
-        return type(cls.__name__, (cls,), shared | {"features": FeatureSource.here()})
+        return type(
+            cls.__name__,
+            (cls,),
+            shared | {"features": FeatureSource.here(), "check": check and staticmethod(check)},
+        )
 
     def setup(self, config: dict[str, Any]) -> None:
         keep_freed_memory()
         for plugin in self.plugins:
             plugin.load()
+        self.problem, self.is_spoilt = self.check and self.check(), False
         self.store = Store(self.out, self.claim)
         self.banks: dict[tuple[int, float, float, int], ActorBank] = {}
         self.outcomes: Generator[JobOutcome, None, None] | None = None
@@ -54,17 +65,26 @@ class Worker(tune.Trainable):
         return True
 
     def _work(self, job: Job) -> Generator[JobOutcome, None, None]:
+        if self.problem:
+            message = f"Node {platform.node()} cannot run this study. {self.problem}"
+            yield JobOutcome("failed", failure=Failure(message=message, fatal=True))
         self.features.fetch(job.spec)
         yield from work(job, self.store, self.bank)
 
     def step(self) -> dict[str, Any]:
         assert self.outcomes is not None
+        if self.is_spoilt:  # Tune replaces only a worker that raises
+            raise RuntimeError("This process may no longer be able to use its GPU.")
         with sent_to_driver(self.job.spec.id):
             outcome = next(self.outcomes).advised(DEBUGGING)
-        self.bank.clear()
         if outcome.failure:
             check_reservation()  # raising ends this worker, so the retry reserves anew
-        return {"outcome": OUTCOMES.dump_json(outcome).decode()}
+            # After some CUDA errors every later call in the process fails, under any name.
+            has_gpu = self.job.gpus or self.job.bank_gpus
+            self.is_spoilt = bool(has_gpu) or "cuda" in outcome.failure.message.lower()
+        if not self.is_spoilt:
+            self.bank.clear()
+        return {"outcome": OUTCOMES.dump_json(outcome).decode(), "is_spoilt": self.is_spoilt}
 
     def cleanup(self) -> None:
         for bank in self.banks.values():

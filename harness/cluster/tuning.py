@@ -14,6 +14,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from dgbench.harness.cluster.nodes import NodeCheck
 from dgbench.harness.cluster.relay import heard_from_workers
 from dgbench.harness.cluster.session import environment
 from dgbench.harness.cluster.trainable import JOBS, OUTCOMES, Worker
@@ -34,8 +35,9 @@ WORKER_LOST = Failure(
 class Dispatch:
     """Which job each Tune trial runs. The record store is the truth, so Tune saves none of it."""
 
-    def __init__(self, scheduler: Scheduler, on_change: Callable[[], None]) -> None:
+    def __init__(self, scheduler: Scheduler, room: float, on_change: Callable[[], None]) -> None:
         self.scheduler = scheduler
+        self.room = room  # for so many trials in memory
         self.on_change = on_change
         self.jobs: dict[str, Job] = {}
         self.error: Exception | None = None
@@ -72,7 +74,12 @@ class TuneSearcher(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         with self.dispatch.guard():
-            if self.dispatch.error is None and (job := self.dispatch.scheduler.next_job()):
+            has_room = len(self.dispatch.jobs) < self.dispatch.room
+            if (
+                has_room
+                and self.dispatch.error is None
+                and (job := self.dispatch.scheduler.next_job())
+            ):
                 self.dispatch.jobs[trial_id] = job
                 return {"job": JOBS.dump_json(job).decode()}
         return self.FINISHED if self.dispatch.scheduler.finished or self.dispatch.error else None
@@ -92,7 +99,8 @@ class TuneScheduler(FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         goes_on = self.dispatch.report(trial.trial_id, OUTCOMES.validate_json(result["outcome"]))
-        return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
+        # A spoilt worker ends itself at its next step. One that is stopped would be used again.
+        return TrialScheduler.CONTINUE if goes_on or result["is_spoilt"] else TrialScheduler.STOP
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         # Tune's own choice scans every finished trial at every turn of its loop.
@@ -115,11 +123,13 @@ class StopOnError(tune.Stopper):
 def run_on_tune(
     scheduler: Scheduler,
     plugins: Sequence[Plugin],
+    check: NodeCheck | None,
     queue_length: int,
+    room: float,
     on_change: Callable[[], None],
 ) -> None:
     """`queue_length` trials wait for a worker at a time: the demand that an autoscaler sees."""
-    dispatch = Dispatch(scheduler, on_change)
+    dispatch = Dispatch(scheduler, room, on_change)
     settings = {
         "TUNE_MAX_PENDING_TRIALS_PG": str(queue_length),
         "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
@@ -133,7 +143,7 @@ def run_on_tune(
         heard_from_workers(dispatch.ids_in_play),
     ):
         tune.Tuner(
-            Worker.for_run(scheduler.store, plugins),
+            Worker.for_run(scheduler.store, plugins, check),
             tune_config=tune.TuneConfig(
                 search_alg=TuneSearcher(dispatch),
                 scheduler=TuneScheduler(dispatch),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dgbench.harness.planning.hardware import Hardware
+from dgbench.harness.planning.hardware import Footprint, Hardware, gigabytes
 from dgbench.harness.planning.plan import CellPlan, Plan
 from dgbench.harness.planning.scheduler import Scheduler
 from dgbench.harness.reporting.escaping import printable
@@ -42,7 +42,9 @@ class Preview:
         return "\n".join([table, "", *counts, *self.resources, ""])
 
 
-def preview(plans: list[Plan], scheduler: Scheduler, hardware: Hardware) -> Preview:
+def preview(
+    plans: list[Plan], scheduler: Scheduler, hardware: Hardware, need: Footprint
+) -> Preview:
     """Trials that wait on a result to be drawn are counted, but not yet their preparations."""
     trials: dict[tuple[str, ...], set[str]] = {}
     stages: dict[tuple[str, ...], set[str]] = {}
@@ -73,16 +75,20 @@ def preview(plans: list[Plan], scheduler: Scheduler, hardware: Hardware) -> Prev
         len(every_trial & done),
         len(every_stage),
         len(stored_stages),
-        list(dict.fromkeys(_resources(plan.cells[0], hardware) for plan in plans if plan.cells)),
+        list(dict.fromkeys(_resources(p.cells[0], hardware, need) for p in plans if p.cells)),
     )
 
 
-def _resources(plan: CellPlan, hardware: Hardware) -> str:
+def _resources(plan: CellPlan, hardware: Hardware, need: Footprint) -> str:
     job, bank = plan.job(plan.draws[0].trial), plan.study.config.resources.bank
+    room = min(hardware.slots(job), hardware.room(need))
     text = (
         f"Resources: {job.cpus:g} CPU and {job.gpus:g} GPU a trial, in "
-        f"{job.spec.train['precision']}; room for {hardware.slots(job)} at a time"
+        f"{job.spec.train['precision']}; room for {room:.0f} at a time"
     )
+    if need.memory:
+        text += f", of up to about {gigabytes(need.memory)} each"
+        text += f" and {gigabytes(need.gpu_memory)} on the GPU" * bool(need.gpu_memory)
     if bank.model_fields_set:
         text += f"; {bank.shards} match actors of {bank.cpus:g} CPU and {bank.gpus:g} GPU"
     return text

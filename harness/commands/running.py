@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import operator
 import os
 import sys
@@ -31,6 +32,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.data.loading import forget_examples
 from dgbench.harness.planning.hardware import Hardware, cpu_has_bfloat16, this_machine
+from dgbench.harness.planning.memory import largest_footprint
 from dgbench.harness.planning.merging import with_earlier_cells
 from dgbench.harness.planning.plan import Plan, make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
@@ -143,7 +145,9 @@ def _run_studies(
         _warn(warning for plan in plans for warning in plan.warnings)
         cells = [cell for plan in plans for cell in plan.cells]
         scheduler = Scheduler(cells, store)
-        before = preview(plans, scheduler, hardware)
+        unfinished = (search.plan for search in scheduler.searches.values() if not search.is_over)
+        need = largest_footprint(unfinished, hardware)
+        before = preview(plans, scheduler, hardware, need)
         if dry_run:
             return RunResult(store.location, before)
 
@@ -157,7 +161,12 @@ def _run_studies(
         save_example_names((cell.maker.scenario for cell in cells), store)
         scheduler.save()
         if jobs:
-            _train(scheduler, plans, jobs, in_process, joins, progress)
+            room = (
+                math.inf
+                if hardware.autoscales or _told_to_autoscale(plans)
+                else hardware.room(need)
+            )
+            _train(scheduler, plans, jobs, room, in_process, joins, progress)
         store.check_claim()
         failed = scheduler.queue.counts["failed"]
         scenarios = {cell.cell.key: cell.maker.scenario for cell in cells}
@@ -230,6 +239,7 @@ def _train(
     scheduler: Scheduler,
     plans: list[Plan],
     jobs: list[Job],
+    room: float,
     in_process: bool,
     joins: bool,
     progress: bool,
@@ -247,9 +257,11 @@ def _train(
             if in_process:
                 run_in_process(scheduler.next_job, scheduler.report, scheduler.store, on_change)
             else:
+                from dgbench.harness.cluster.nodes import code_check
                 from dgbench.harness.cluster.tuning import run_on_tune
 
-                run_on_tune(scheduler, plugins, queue_length, on_change)
+                check = code_check(jobs) if joins else None
+                run_on_tune(scheduler, plugins, check, queue_length, room, on_change)
 
 
 def _queue_length(plans: list[Plan], jobs: list[Job], joins: bool) -> int:

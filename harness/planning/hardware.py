@@ -1,7 +1,13 @@
 """What there is to run on, and whether a job fits."""
 
+import contextlib
+import math
+import os
 import re
+import resource
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -9,11 +15,22 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.readers.cpus import usable_cpus
 
+DRIVER = 2e9  # bytes, with a local Ray
+
+
+class Footprint(NamedTuple):
+    """The bytes that one trial takes."""
+
+    memory: float = 0
+    gpu_memory: float = 0
+
 
 @dataclass(frozen=True)
 class Node:
     cpus: float
     gpus: float
+    memory: float = math.inf
+    gpu_memory: float = 512e9  # of each GPU. Where it is not known, more than any has
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,38 @@ class Hardware:
             )
             for node in self.nodes
         )
+
+    def room(self, need: Footprint) -> float:
+        """How many such trials the memory holds at once."""
+        return (
+            sum(
+                min(
+                    max((node.memory - DRIVER) // need.memory, 1)
+                    if node.memory < math.inf
+                    else math.inf,
+                    node.gpus * (node.gpu_memory // need.gpu_memory)
+                    if need.gpu_memory
+                    else math.inf,
+                )
+                for node in self.nodes
+                if node.cpus and 0 < need.memory <= node.memory
+            )
+            or math.inf
+        )
+
+    def shortfall(self, need: Footprint) -> str | None:
+        """Why no node can hold it, if none can."""
+        on_gpus = [node.gpu_memory for node in self.nodes if node.gpus]
+        limits = {
+            "memory": (need.memory, max(node.memory for node in self.nodes)),
+            "a GPU's memory": (need.gpu_memory, max(on_gpus, default=Node.gpu_memory)),
+        }
+        for noun, (needed, most) in limits.items():
+            if math.isinf(needed):
+                return "has more layers or weights than any machine holds"
+            if needed > most:
+                return f"needs about {gigabytes(needed)} of {noun}, and there are {gigabytes(most)}"
+        return None
 
     def check_fits(self, job: Job) -> None:
         free = [[node.cpus, node.gpus] for node in self.nodes]
@@ -98,6 +147,28 @@ def cpu_has_bfloat16() -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
+def usable_memory() -> int:
+    """The machine's, or less under `ulimit -v` or the control group of a container or of Slurm."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    groups = Path("/proc/self/cgroup")
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path("/sys/fs/cgroup", controllers, name.lstrip("/"))
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):  # no limit here
+                limits.append(int((folder / file).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"
+
+
 def this_machine() -> Hardware:
-    node = Node(usable_cpus(), usable_gpus())
+    gpus = usable_gpus()
+    devices = range(gpus if torch.cuda.is_available() else 0)
+    sizes = (torch.cuda.get_device_properties(device).total_memory for device in devices)
+    node = Node(usable_cpus(), gpus, usable_memory(), min(sizes, default=Node.gpu_memory))
     return Hardware([node], gpus_have_bfloat16(), unusable_gpus=tuple(gpus_without_kernels()))

@@ -59,7 +59,8 @@ def _message(error: BaseException) -> str:
 
 
 def _cannot_write(error: BaseException) -> bool:
-    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    causes = (cause for cause in (error, error.__cause__) if isinstance(cause, OSError))
+    is_full = any(cause.errno in (errno.ENOSPC, errno.EDQUOT) for cause in causes)
     return is_full or isinstance(error, StoreError)
 
 
@@ -72,4 +73,9 @@ def _advice(error: BaseException) -> str:
         )
     if _cannot_write(error):
         return "Free some space or check access to the output folder, then run the study again."
+    if "CUDA error" in str(error):
+        return (
+            "Set CUDA_LAUNCH_BLOCKING=1 to find the line. Under --in-process, the error may be an "
+            "earlier trial's: only Ray replaces a process whose GPU has failed."
+        )
     return ""

@@ -90,6 +90,18 @@ class Exits(ERM):
             sys.exit(0)
 
 
+@register_method("spoils")
+class Spoils(ERM):
+    """As a device-side assert does, it breaks every later trial of its process."""
+
+    def setup(self):
+        def fail(*_, **__):
+            raise RuntimeError("CUDA error: device-side assert triggered")
+
+        torch.manual_seed = fail
+        fail()
+
+
 @register_method("hoards")
 class Hoards(ERM):
     def setup(self):

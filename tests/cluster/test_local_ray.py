@@ -184,3 +184,12 @@ def test_a_start_that_times_out_is_explained(monkeypatch):
     monkeypatch.setattr("ray.shutdown", lambda: None)
     with pytest.raises(OSError, match=r"(?s)timed out.*--in-process"), local_ray():
         pass
+
+
+def test_a_worker_is_replaced_after_a_cuda_error(lab):
+    cores = len(os.sched_getaffinity(0))  # so that there is one worker at a time
+    methods = {"methods": ["spoils", "erm"], "seeds": 1, "stable_features": False}
+    lab.run(study=methods | {"retries": 0, "resources": {"cpus": cores}}).ends(1)
+    trials = status(lab.out).trials.set_index("method")
+    assert trials["state"].to_dict() == {"spoils": "failed", "erm": "done"}
+    assert "device-side assert" in trials.loc["spoils", "error"]

@@ -1,10 +1,12 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from dgbench.harness.planning.hardware import this_machine
 
+CARD = SimpleNamespace(total_memory=16e9)
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
 
@@ -26,6 +28,7 @@ def test_a_gpu_counts_only_if_torch_has_kernels_for_it(monkeypatch, built, capab
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: built)
     monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
     monkeypatch.setattr(torch.cuda, "get_device_name", "GPU {}".format)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: CARD)
     hardware = this_machine()
     assert hardware.nodes[0].gpus == usable
     assert usable or "no kernels for GPU 0," in hardware.gpu_warnings()[0]

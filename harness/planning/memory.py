@@ -1,0 +1,211 @@
+"""How much memory a trial takes. Its network is built and run on torch's meta device, where
+tensors have shapes and no storage, so that what cannot fit is refused before it is allocated."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
+
+from dgbench.harness.backbones.families import family_of
+from dgbench.harness.backbones.networks import build_network, build_trunk
+from dgbench.harness.core.dataset import ImageArray, ImageFiles, InputKind, Rows
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.method import Network
+from dgbench.harness.core.records import TrialSpec
+from dgbench.harness.core.registry import DATASETS, method_class
+from dgbench.harness.core.settings import Backbone
+from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.data.loading import load_examples
+from dgbench.harness.planning.hardware import Footprint, Hardware
+from dgbench.harness.planning.plan import CellPlan
+from dgbench.harness.planning.specs import preparations
+from dgbench.harness.training.inputs import chunk_size, input_form
+
+PROCESS = 0.7e9  # Python, torch and the other libraries
+LOADING = 4  # times a table's size: its text, its frame, its encoded rows and the splits
+BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
+MOST_TENSORS = 10_000  # beyond this, it is Python's objects that fill the memory
+TRIED_BATCH = 1024  # large, so that what does not grow with the batch hardly counts
+
+
+@dataclass(frozen=True)
+class _Data:
+    kind: InputKind
+    shape: tuple[int, ...]  # of one input
+    examples: int
+    outputs: int
+    bytes: float
+
+
+@dataclass
+class _Size:
+    """In bytes. The last two are for one example."""
+
+    features: int = 1
+    trained: float = 0
+    fixed: float = 0
+    saved: float = 0  # for the backward pass
+    widest: float = 0  # of the layers' outputs
+    weights: dict[int, Tensor] = field(default_factory=dict)
+
+
+def largest_footprint(cells: Iterable[CellPlan], hardware: Hardware) -> Footprint:
+    """Raises `InputError` if any trial that these cells could draw fits on no node."""
+    rows: dict[object, tuple[CellPlan, list[TrialSpec]]] = {}
+    for cell in cells:
+        if (row := (id(cell.recipe), cell.cell.dataset)) not in rows:
+            rows[row] = cell, list(_extremes(cell))
+        rows[row][1].extend(draw.trial for draw in cell.draws if cell.study.config.winners)
+    data: dict[object, _Data] = {}
+    largest = Footprint()
+    for cell, trials in rows.values():
+        for spec in (stage for trial in trials for stage in (trial, *preparations(trial))):
+            if (key := (spec.fingerprint, cell.maker.scenario.image_size)) not in data:
+                data[key] = _measure_data(spec)
+            parts = _parts(spec, data[key])
+            work = sum(parts.values())
+            held = PROCESS + data[key].bytes
+            need = Footprint(held, work) if cell.gpus else Footprint(held + work)
+            if shortfall := hardware.shortfall(need):
+                cause = max(parts, key=parts.__getitem__) if work > held else "the data. Use less"
+                raise InputError(
+                    f"A trial of '{cell.cell.label}' with '{cell.cell.backbone}' on "
+                    f"'{cell.cell.dataset}' {shortfall}. Most of it is for {cause}."
+                )
+            largest = Footprint(*map(max, largest, need))
+    return largest
+
+
+def _extremes(cell: CellPlan) -> Iterator[TrialSpec]:
+    """With every searched number at its highest, and each other choice in turn."""
+    if cell.study.config.winners:
+        return
+    probes = cell.recipe.probes()
+    searched = {key: [probe[key] for probe in probes] for key in probes[0]}
+    highest = {k: max(v) for k, v in searched.items() if all(type(n) in (int, float) for n in v)}
+    for values in {repr(probe | highest): probe | highest for probe in probes}.values():
+        with contextlib.suppress(InputError):  # a pairing that the search may never draw
+            yield cell.draw(values).trial
+
+
+def _measure_data(spec: TrialSpec) -> _Data:
+    dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
+    examples = load_examples(dataset, spec.seed)
+    inputs, count = examples.inputs, len(examples.table)
+    if isinstance(inputs, ImageArray | ImageFiles):  # the pixels of files are mapped, and shared
+        shape, size = input_form(inputs)[0], getattr(inputs, "pixels", np.empty(0)).nbytes
+    else:
+        spread = np.arange(0, count, count // 20_000 + 1)
+        sample = inputs.frame.iloc[spread]
+        size = LOADING * sample.memory_usage(deep=True).sum() * count / len(spread)
+        if isinstance(inputs, Rows):
+            shape = [len(RowEncoder.fit(inputs, spread).input_names)]
+        else:  # a token has about four characters
+            lengths = sum(texts.fillna("").astype(str).str.len() for _, texts in sample.items())
+            shape = [3, min(inputs.max_tokens, int(np.quantile(lengths, 0.9)) // 4 + 2)]
+            size += 4 * count * math.prod(shape)
+    outputs = examples.table["label"].nunique() if dataset.task == "classification" else 1
+    return _Data(inputs.kind, tuple(shape), count, outputs, size + BOOKKEEPING * count)
+
+
+def _parts(spec: TrialSpec, data: _Data) -> dict[str, float]:
+    """The bytes that a step holds, by what they are for and how to need fewer."""
+    if not method_class(spec.role, spec.method.name).takes_steps:
+        return {}
+    train, domains = spec.train, len(spec.dataset.settings["sources"])
+    backbone = Backbone(**spec.backbone | {"dropout": 0, "pretrained": False, "weights": None})
+    network = _network_size(backbone.model_dump_json(), data.kind, data.shape, data.outputs)
+    own = _method_size(spec, network.features, domains, data.outputs)
+    # The weights, their gradients, the optimiser's moments, the best so far and a checkpoint.
+    copies = 6 if train["optimizer"] == "sgd" else 8
+    batch = train["batch_size"]
+    if train["sampling"] == "per_domain":
+        batch *= min(train["domains_per_batch"] or domains, domains)
+    share = 0.5 if train["precision"] == "bfloat16" else 1
+    each = BOOKKEEPING + share * (network.saved + 2 * network.widest)
+    chunk = min(chunk_size(data.kind, data.shape, on_gpu=False), data.examples)
+    size = " or the dataset's image_size" * (data.kind == "images")
+    return {
+        f"the network. Lower its width, depth or lora.rank{size}, or name a smaller one": (
+            copies * network.trained + network.fixed + 2 * chunk * network.widest
+        ),
+        "the method's own layers. Lower the settings that size them": copies * own.trained,
+        f"a batch of {batch:,} examples. Lower train.batch_size{size}": min(batch, 1e30) * each,
+    }
+
+
+@functools.lru_cache(maxsize=256)
+def _network_size(settings: str, kind: InputKind, shape: tuple[int, ...], outputs: int) -> _Size:
+    backbone = Backbone.model_validate_json(settings)
+    with _on_meta() as size:
+        size.widest = 4 * math.prod(shape)
+        if not _is_built_in(type(family_of(backbone, kind))):
+            return size
+        if backbone.frozen:
+            kind, shape = "rows", (build_trunk(backbone, kind, shape).n_features,)
+            size.weights.clear()  # another process computes the features
+            size.widest = 4 * shape[0]
+        network = build_network(backbone, kind, shape, outputs)
+        size.features = network.n_features
+        held = {t.untyped_storage() for t in (*network.parameters(), *network.buffers())}
+
+        def note(tensor: Tensor) -> Tensor:
+            if (storage := tensor.untyped_storage()) not in held:
+                held.add(storage)
+                size.saved += storage.nbytes() / TRIED_BATCH
+                size.widest = max(size.widest, storage.nbytes() / TRIED_BATCH)
+            return tensor
+
+        dtype = torch.int32 if kind == "text" else torch.float32
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
+            network(torch.ones(TRIED_BATCH, *shape, dtype=dtype))
+    return size
+
+
+def _method_size(spec: TrialSpec, features: int, domains: int, outputs: int) -> _Size:
+    """Of the layers that its `setup` makes before it asks for any data."""
+    method = method_class(spec.role, spec.method.name)
+    task: Any = SimpleNamespace(n_domains=domains, n_classes=outputs, device=torch.device("meta"))
+    with _on_meta() as size:
+        network = Network(nn.Identity(), nn.Identity(), features)
+        if _is_built_in(method):
+            method(network, method.Settings(**spec.method.settings), task)
+    return size
+
+
+def _is_built_in(cls: type) -> bool:
+    """A plugin's code may download, cache or write, and so runs only for real."""
+    return cls.__module__.startswith("dgbench.")
+
+
+@contextlib.contextmanager
+def _on_meta() -> Iterator[_Size]:
+    """Counts the weights that are made, as far as the block gets without values."""
+    size = _Size()
+
+    def note(module: nn.Module, name: str, weight: Tensor) -> None:
+        size.weights[id(weight)] = weight
+        if len(size.weights) > MOST_TENSORS:
+            raise OverflowError
+
+    try:
+        with (
+            register_module_parameter_registration_hook(note),
+            torch.random.fork_rng(devices=[]),
+            torch.device("meta"),
+        ):
+            yield size
+    except Exception as error:  # any other fault is for the preflight or the trial to explain
+        if isinstance(error, MemoryError) or "overflow" in repr(error).lower():
+            size.trained = math.inf
+    size.trained += sum(w.nbytes for w in size.weights.values() if w.requires_grad)
+    size.fixed += sum(w.nbytes for w in size.weights.values() if not w.requires_grad)
+    size.weights.clear()
