@@ -39,11 +39,8 @@ class Worker(tune.Trainable):
     ) -> type["Worker"]:
         """Ray sends a class once per worker, and a config once per trial."""
         shared = {"out": store.location, "claim": store.claim, "plugins": tuple(plugins)}
-        return type(
-            cls.__name__,
-            (cls,),
-            shared | {"features": FeatureSource.here(), "check": check and staticmethod(check)},
-        )
+        more = {"features": FeatureSource.here(), "check": check and staticmethod(check)}
+        return type(cls.__name__, (cls,), shared | more)
 
     def setup(self, config: dict[str, Any]) -> None:
         keep_freed_memory()

@@ -73,13 +73,9 @@ class TuneSearcher(Searcher):
         self.dispatch = dispatch
 
     def suggest(self, trial_id: str) -> Any:
+        may_start = self.dispatch.error is None and len(self.dispatch.jobs) < self.dispatch.room
         with self.dispatch.guard():
-            has_room = len(self.dispatch.jobs) < self.dispatch.room
-            if (
-                has_room
-                and self.dispatch.error is None
-                and (job := self.dispatch.scheduler.next_job())
-            ):
+            if may_start and (job := self.dispatch.scheduler.next_job()):
                 self.dispatch.jobs[trial_id] = job
                 return {"job": JOBS.dump_json(job).decode()}
         return self.FINISHED if self.dispatch.scheduler.finished or self.dispatch.error else None

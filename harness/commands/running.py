@@ -161,11 +161,8 @@ def _run_studies(
         save_example_names((cell.maker.scenario for cell in cells), store)
         scheduler.save()
         if jobs:
-            room = (
-                math.inf
-                if hardware.autoscales or _told_to_autoscale(plans)
-                else hardware.room(need)
-            )
+            grows = hardware.autoscales or _told_to_autoscale(plans)
+            room = math.inf if grows else hardware.room(need)
             _train(scheduler, plans, jobs, room, in_process, joins, progress)
         store.check_claim()
         failed = scheduler.queue.counts["failed"]

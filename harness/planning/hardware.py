@@ -65,21 +65,11 @@ class Hardware:
 
     def room(self, need: Footprint) -> float:
         """How many such trials the memory holds at once."""
-        return (
-            sum(
-                min(
-                    max((node.memory - DRIVER) // need.memory, 1)
-                    if node.memory < math.inf
-                    else math.inf,
-                    node.gpus * (node.gpu_memory // need.gpu_memory)
-                    if need.gpu_memory
-                    else math.inf,
-                )
-                for node in self.nodes
-                if node.cpus and 0 < need.memory <= node.memory
-            )
-            or math.inf
-        )
+        room = 0
+        for node in (node for node in self.nodes if node.cpus and 0 < need.memory <= node.memory):
+            on_gpus = node.gpus * (node.gpu_memory // need.gpu_memory) if need.gpu_memory else 1e9
+            room += int(min(max((node.memory - DRIVER) / need.memory, 1), on_gpus))
+        return room or math.inf
 
     def shortfall(self, need: Footprint) -> str | None:
         """Why no node can hold it, if none can."""
@@ -90,7 +80,7 @@ class Hardware:
         }
         for noun, (needed, most) in limits.items():
             if math.isinf(needed):
-                return "has more layers or weights than any machine holds"
+                return "has too many layers or weights to be built"
             if needed > most:
                 return f"needs about {gigabytes(needed)} of {noun}, and there are {gigabytes(most)}"
         return None

@@ -32,7 +32,8 @@ from dgbench.harness.training.inputs import chunk_size, input_form
 PROCESS = 0.7e9  # Python, torch and the other libraries
 LOADING = 4  # times a table's size: its text, its frame, its encoded rows and the splits
 BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
-MOST_TENSORS = 10_000  # beyond this, it is Python's objects that fill the memory
+MOST_TENSORS = 5000  # beyond this, it is Python's objects that fill the memory
+VOCABULARY = 20_000  # a longer side is that of a table of tokens, and not of a layer
 TRIED_BATCH = 1024  # large, so that what does not grow with the batch hardly counts
 
 
@@ -155,6 +156,11 @@ def _network_size(settings: str, kind: InputKind, shape: tuple[int, ...], output
             size.widest = 4 * shape[0]
         network = build_network(backbone, kind, shape, outputs)
         size.features = network.n_features
+        if kind == "text":  # transformers reads its mask's values, so its layers are added up
+            layers = [weight.shape for weight in network.parameters() if weight.ndim == 2]
+            sides = [4 * shape[1] * sum(side) for side in layers if max(side) < VOCABULARY]
+            size.saved, size.widest = sum(sides), max(sides)
+            return size
         held = {t.untyped_storage() for t in (*network.parameters(), *network.buffers())}
 
         def note(tensor: Tensor) -> Tensor:
@@ -164,9 +170,8 @@ def _network_size(settings: str, kind: InputKind, shape: tuple[int, ...], output
                 size.widest = max(size.widest, storage.nbytes() / TRIED_BATCH)
             return tensor
 
-        dtype = torch.int32 if kind == "text" else torch.float32
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
-            network(torch.ones(TRIED_BATCH, *shape, dtype=dtype))
+            network(torch.ones(TRIED_BATCH, *shape))
     return size
 
 
