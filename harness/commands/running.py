@@ -155,9 +155,8 @@ def _run_studies(
         if not in_process:
             refuse_script_classes(job.spec for job in jobs)
         _check_ready(plans, jobs, hardware, store, joins)
-        for plan, (_, warnings) in zip(plans, data, strict=True):
-            notes = [warning.partition("\n")[0].rstrip(":") for warning in warnings]
-            store.save_study(with_earlier_cells(plan.index(notes), store))
+        for plan in plans:
+            store.save_study(with_earlier_cells(plan.index(plan.study.warnings()), store))
         save_example_names((cell.maker.scenario for cell in cells), store)
         scheduler.save()
         if jobs:

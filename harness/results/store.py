@@ -17,6 +17,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest
 from dgbench.harness.core.index import Candidate, Cell, StudyIndex
 from dgbench.harness.core.records import FORMAT_VERSION, Artifact, Role, TrialRecord, TrialSpec
+from dgbench.harness.results.migrations import upgrade_index
 
 Stored = TypeVar("Stored", bound=BaseModel)
 S3_ATTEMPTS = 6
@@ -159,11 +160,12 @@ class Store:
         for name in self._json_names("studies"):
             if study := self.parse(f"studies/{name}", StudyIndex):
                 self.add_draws(study.cells)
-                yield study
+                yield upgrade_index(study)
 
     def study(self, name: str) -> StudyIndex | None:
         """One study's index as it was saved."""
-        return self.parse(study_file(name), StudyIndex)
+        study = self.parse(study_file(name), StudyIndex)
+        return study and upgrade_index(study)
 
     def save_study(self, study: StudyIndex) -> None:
         self.save(study_file(study.name), study)
