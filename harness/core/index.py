@@ -99,6 +99,7 @@ class StoredRun(BaseModel):
     folder: str = ""  # where the paths of its backbones start
     plugins: list[StoredPlugin] = []
     bfloat16: bool | None = None  # whether `precision: auto` could use it
+    format_version: int = 2  # the latest under which its config means what it meant
 
 
 class StudyIndex(BaseModel):

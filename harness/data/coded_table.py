@@ -12,7 +12,6 @@ from scipy.sparse.csgraph import connected_components
 from dgbench.harness.core.matches import Indices
 
 UNMARKED, TRAIN, VALIDATION, TEST = -1, 0, 1, 2
-LINKS = ("object", "split_group", "content")
 
 Mask = NDArray[np.bool_]
 
@@ -36,10 +35,13 @@ class CodedTable:
         codes, spelt = number(table["split"])
         marks = [("train", "validation", "test").index(name) for name in spelt]
         self.marks: Indices = np.array([*marks, UNMARKED])[codes]
-        links = {name: pd.factorize(table[name])[0] for name in LINKS}
-        self.objects: Indices = links["object"]
-        self._links = [codes for codes in links.values() if _repeats(codes)]
-        self.is_linked = bool(self._links)
+        self.objects: Indices = pd.factorize(table["object"])[0]
+        alone = np.arange(len(table))
+        self.copies: Indices = pd.factorize(table["copy_of"])[0] if "copy_of" in table else alone
+        groups = pd.factorize(table["split_group"])[0]
+        # An example's split group and its copies, and theirs: these never lie on two sides.
+        self.units: Indices = pd.factorize(_joined([self.copies, groups], alone))[0]
+        self.has_units = _repeats(self.copies) or _repeats(groups)
 
     @cached_property
     def classes(self) -> tuple[Indices, list[str]]:
@@ -64,18 +66,17 @@ class CodedTable:
     def leaders(self, rows: Indices) -> Indices:
         """For each of these rows, the position among them of the first that it is linked to.
 
-        Examples are linked by an object, a split group or a file's content, and through others.
+        Examples are linked by an object, a split group or being copies, and through others.
         """
-        if not self.is_linked:
-            return np.arange(len(rows))
-        starts, ends = [], []
-        for column in self._links:
-            known = np.flatnonzero(column[rows] >= 0)
-            starts.append(known)
-            ends.append(known[_first_of_each(column[rows[known]])])
-        links = np.concatenate(starts), np.concatenate(ends)
-        graph = coo_array((np.ones(len(links[0])), links), shape=(len(rows), len(rows)))
-        return _first_of_each(connected_components(graph, directed=False)[1])
+        return _joined([self.objects, self.units] if self.has_units else [self.objects], rows)
+
+
+def components(pairs: Indices, size: int) -> Indices:
+    """For each of `size` places, the first that these (2, n) pairs connect it to."""
+    if not pairs.size:
+        return np.arange(size)
+    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(size, size))
+    return _first_of_each(connected_components(graph, directed=False)[1])
 
 
 def number(names: "pd.Series[str]") -> tuple[Indices, list[str]]:
@@ -88,6 +89,15 @@ def runs(keys: Indices) -> tuple[Indices, Indices]:
     # NumPy sorts the narrowest integers several times as fast.
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
     return order, np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
+
+
+def _joined(columns: list[Indices], rows: Indices) -> Indices:
+    """For each of these rows, the place among them of the first that shared codes lead to."""
+    pairs = [np.empty((2, 0), np.int64)]
+    for column in filter(_repeats, columns):
+        known = np.flatnonzero(column[rows] >= 0)
+        pairs.append(np.stack([known, known[_first_of_each(column[rows[known]])]]))
+    return components(np.concatenate(pairs, axis=1), len(rows))
 
 
 def _repeats(codes: Indices) -> bool:

@@ -7,8 +7,9 @@ import io
 import logging
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import PIL
@@ -33,6 +34,8 @@ OTHER_BYTE = {
     ";16L": ";16B",
     ";16N": ";16B" if sys.byteorder == "little" else ";16L",
 }
+
+Frame: TypeAlias = Callable[[Image.Image, int], Image.Image]  # an RGB image to a square of a side
 
 # Pillow and libtiff speak of damaged tags, large sizes and broken strips, and name no file. A file
 # that they cannot read is reported by name. Decoding runs in threads, where `catch_warnings` is not
@@ -66,9 +69,13 @@ class TruncatedImage(UnreadableImage):
 
 
 def read_image(
-    path: Path, size: int, pixel_range: PixelRange | None = None, content: str | None = None
+    path: Path,
+    size: int,
+    pixel_range: PixelRange | None = None,
+    content: str | None = None,
+    frame: Frame | None = None,
 ) -> NDArray[np.uint8]:
-    """The image upright, on white and in RGB, squeezed to a square: (3, size, size).
+    """The image upright, on white and in RGB, framed or else squeezed to a square: (3, size, size).
 
     With `content`, the bytes that are decoded must have that digest.
     """
@@ -77,12 +84,12 @@ def read_image(
         if content is not None and image_digest(stored) != content:
             raise changed_image(path)
         try:
-            return _square(path, stored, size, pixel_range)
+            return _square(path, stored, size, pixel_range, frame)
         except OSError:
             if not stored.startswith(JPEG_START):
                 raise
             # What Pillow's LOAD_TRUNCATED_IMAGES does, but that switch is for the whole process.
-            pixels = _square(path, stored + JPEG_END, size, pixel_range)
+            pixels = _square(path, stored + JPEG_END, size, pixel_range, frame)
             raise TruncatedImage(path, pixels) from None
     except (MemoryError, InputError):
         raise
@@ -126,10 +133,11 @@ def why_unreadable(path: Path, error: Exception) -> str:
 
 
 def _square(
-    path: Path, stored: bytes, size: int, pixel_range: PixelRange | None
+    path: Path, stored: bytes, size: int, pixel_range: PixelRange | None, frame: Frame | None
 ) -> NDArray[np.uint8]:
     image = _open(stored)
-    image.draft(None, (2 * size, 2 * size))  # a large JPEG decodes at a fraction of the cost
+    if frame is None:
+        image.draft(None, (2 * size, 2 * size))  # a large JPEG decodes at a fraction of the cost
     deep, grey = _is_deep(image), _is_grey(image)
     if deep and not grey and _is_planar(image) and image.tile[0].codec_name == "raw":
         raise UnreadableImage(path, "its 16-bit colours are in separate planes; interleave them")
@@ -140,7 +148,8 @@ def _square(
     if shown.has_transparency_data:
         white = Image.new("RGBA", shown.size, "white")
         shown = Image.alpha_composite(white, shown.convert("RGBA"))
-    square = shown.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
+    rgb = shown.convert("RGB")
+    square = frame(rgb, size) if frame else rgb.resize((size, size), Image.Resampling.BILINEAR)
     return np.ascontiguousarray(np.asarray(square).transpose(2, 0, 1))
 
 

@@ -18,7 +18,7 @@ ROWS_AT_ONCE = 2**15
 
 def examples_digest(examples: Examples) -> str:
     inputs = examples.inputs
-    table = _frame_digest(examples.table.drop(columns="origin"))
+    table = _frame_digest(examples.table.drop(columns=["origin", "copy_of"], errors="ignore"))
     if isinstance(inputs, ImageFiles):
         return digest([table, inputs.size, *(inputs.pixel_range or ())])
     if isinstance(inputs, ImageArray):

@@ -1,7 +1,7 @@
 """Image files as arrays: decoded once per machine into a shared cache, or streamed."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -28,6 +28,8 @@ from dgbench.harness.readers.locks import file_lease
 
 CHUNK = 256  # how many decoded images wait in memory at most
 MANY = 10_000  # images, from which decoding takes long enough to be announced
+
+Viewer = Callable[[str, NDArray[np.uint8]], None]  # is shown each decoded image, with its digest
 
 log = logging.getLogger("dgbench")
 
@@ -88,7 +90,7 @@ def open_images(files: ImageFiles, threads: int) -> ImageSource:
     return ImageSource(files, contents, threads)
 
 
-def survey_images(files: ImageFiles, threads: int) -> list[FileState]:
+def survey_images(files: ImageFiles, threads: int, viewer: Viewer | None = None) -> list[FileState]:
     """Each file's digest and problem. The decoding that finds the problems also fills the cache.
 
     Raises `InputError` if the set as a whole needs another `pixel_range`.
@@ -100,7 +102,7 @@ def survey_images(files: ImageFiles, threads: int) -> list[FileState]:
         with pixel_cache.writing():
             digests.save()
         raise InputError(problem)
-    return _decoded(files, digests, threads).entries
+    return _decoded(files, digests, threads, viewer).entries
 
 
 def is_refused(files: ImageFiles, entry: FileState) -> bool:
@@ -119,14 +121,16 @@ def _decode_unchanged(files: ImageFiles, contents: Sequence[str] | None, threads
     return [entry.content for entry in entries] if contents is None else list(contents)
 
 
-def _decoded(files: ImageFiles, digests: FileDigests, threads: int) -> FileDigests:
+def _decoded(
+    files: ImageFiles, digests: FileDigests, threads: int, viewer: Viewer | None = None
+) -> FileDigests:
     with pixel_cache.writing():
         digests.save()
         if _needs_decoding(files, digests):
             with file_lease(cache_folder() / "images" / "decoding.lease"):
                 digests = FileDigests(files.paths)  # whoever held the lock may have done the work
                 if _needs_decoding(files, digests):
-                    _decode(files, digests, max(1, threads))
+                    _decode(files, digests, max(1, threads), viewer)
                     digests.save()
     return digests
 
@@ -138,22 +142,26 @@ def _needs_decoding(files: ImageFiles, digests: FileDigests) -> bool:
     return cached.bytes <= pixel_cache.budget() or any(entry.problem is None for entry in entries)
 
 
-def _decode(files: ImageFiles, digests: FileDigests, threads: int) -> None:
+def _decode(files: ImageFiles, digests: FileDigests, threads: int, viewer: Viewer | None) -> None:
     entries = _usable(files, digests)
     if len(entries) >= MANY:
         log.info("Found %s images. Decoding them at %d px, once.", f"{len(entries):,}", files.size)
     if pixel_cache.make_room(_set_of(files, digests).bytes):
-        images = _readable_images(files, digests, entries, threads)
+        images = _readable_images(files, digests, entries, threads, viewer)
         # Which set it is shows only at the end, as unreadable images drop out.
         pixel_cache.store(images, lambda: _set_of(files, digests))
         return
     unseen = [entry for entry in entries if entry.problem is None]
-    for _ in _readable_images(files, digests, unseen, threads):
+    for _ in _readable_images(files, digests, unseen, threads, viewer):
         pass
 
 
 def _readable_images(
-    files: ImageFiles, digests: FileDigests, entries: Sequence[FileState], threads: int
+    files: ImageFiles,
+    digests: FileDigests,
+    entries: Sequence[FileState],
+    threads: int,
+    viewer: Viewer | None,
 ) -> Iterator[NDArray[np.uint8]]:
     with ThreadPoolExecutor(threads) as pool, under_way("images decoded", 0, len(entries)) as count:
         for start in range(0, len(entries), CHUNK):
@@ -164,6 +172,8 @@ def _readable_images(
             ]
             for count.done, (entry, job) in enumerate(zip(chunk, jobs, strict=True), start):
                 try:
+                    if viewer:
+                        viewer(entry.content, job.result())
                     yield job.result()
                     digests.settle(entry, "")
                 except UnscaledImage:

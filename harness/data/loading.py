@@ -16,6 +16,8 @@ from pydantic_core import to_jsonable_python
 from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles
 from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.hashing import digest
+from dgbench.harness.data.duplicates.search import Thumbnails, find_copies
+from dgbench.harness.data.duplicates.sketches import thumbnail
 from dgbench.harness.data.example_digests import examples_digest
 from dgbench.harness.data.images import is_refused, survey_images
 from dgbench.harness.data.phrases import listed
@@ -50,7 +52,7 @@ def load_examples(dataset: Dataset, seed: int) -> Examples:
 
     The table has the columns `domain` (text), `label` (text, or float64 in a regression), and
     `object`, `split`, `split_group`, `origin` and `content` (text or missing). `content` is an
-    image file's digest.
+    image file's digest. Where there are copies, `copy_of` numbers the first of each example's.
     """
     return _valid(dataset, seed).examples
 
@@ -75,7 +77,7 @@ def load_verified(
         loaded = _valid(dataset, seed)
         # The source is looked at on both sides of the load, as it may have changed in between.
         found = {fingerprint(written), _fingerprint(written, source) if source else expected}
-    except (InputError, OSError) as error:
+    except (InputError, FileNotFoundError, PermissionError) as error:
         raise ChangedInput(f"{CHANGED}\n{error}") from error
     if found != {expected}:
         raise ChangedInput(CHANGED)
@@ -159,10 +161,15 @@ def _load(dataset: Dataset, seed: int) -> _Loaded:
     problems = [listed(title, islice(faults, MOST_LISTED), len(bad_rows))] if len(bad_rows) else []
 
     unreadable: dict[int, str] = {}
+    seen: Thumbnails = {}
+
+    def view(content: str, image: NDArray[np.uint8]) -> None:
+        seen[content] = thumbnail(image)
+
     if isinstance(inputs, ImageFiles):
         inputs = replace(inputs, paths=[_absolute(path) for path in inputs.paths])
         # All cores: whoever else needs these images is waiting for them.
-        entries = survey_images(inputs, threads=min(usable_cpus(), 16))
+        entries = survey_images(inputs, min(usable_cpus(), 16), view)
         inputs = replace(inputs, contents=[entry.content for entry in entries])
         table["content"] = pd.Series(inputs.contents, dtype=object)
         for row, entry in enumerate(entries):
@@ -187,6 +194,11 @@ def _load(dataset: Dataset, seed: int) -> _Loaded:
     examples = Examples(table, inputs, warnings)
     if dropped := [*bad_rows, *unreadable]:
         examples = select_examples(examples, np.setdiff1d(np.arange(len(table)), dropped))
+    if not problems:
+        # Near copies in a generated set are what it was drawn to show.
+        copies = find_copies(examples, near=not dataset.generated, seen=seen)
+        if (copies != np.arange(len(copies))).any():
+            examples.table["copy_of"] = copies
     return _Loaded(examples, problems)
 
 

@@ -71,7 +71,7 @@ def writing() -> Iterator[None]:
         _folder().mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise InputError(
+        raise OSError(
             f"Cannot write the image cache in {cache_folder()}: {error}. Set DGBENCH_CACHE to "
             "another folder, or DGBENCH_CACHE_GB=0 to keep no pixels."
         ) from error

@@ -1,6 +1,6 @@
-"""Which examples train, validate and test. Nothing about the sources depends on a target."""
+"""Which examples train, validate and test. A target decides only which of them would leak."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -30,6 +30,21 @@ TEST_SHARE = 0.2  # of each domain, under `targets: none` when no split is given
 ENOUGH = 10  # examples of one kind, beyond which more cannot make a split fail
 
 
+class NothingToTrainOn(InputError):
+    """Sources that would leak whole."""
+
+    def __init__(self, domains: list[str]) -> None:
+        super().__init__(domains)
+        self.domains = domains
+
+    def __str__(self) -> str:
+        return (
+            f"No example is left to train on in {some_names(self.domains)}: each is a copy of a "
+            "held-out example, or in a split group with one. Hold out examples that the sources "
+            "lack. If the domains show the same things on purpose, name those as the `object`."
+        )
+
+
 @dataclass(frozen=True)
 class Split:
     classes: list[str]
@@ -39,6 +54,8 @@ class Split:
     train: Indices
     parts: dict[Part, Indices]  # only "target_20" can be empty: targets of one example each
     values: NDArray[np.float64] | None = None  # every example's label in a regression
+    # In no part, as copies or split groups tie them to held-out examples.
+    withheld: Indices = field(default_factory=lambda: np.empty(0, np.int64))
 
 
 def make_split(
@@ -65,8 +82,10 @@ def make_split(
     marks = _refit_marks(coded, dataset) if refit else split_marks(coded, dataset)
     in_source = (domains >= 0) & (domains < len(pool))
     in_target = domains >= len(pool) + len(validating)
-    seen = np.flatnonzero(in_source & (marks != TEST))
-    apart = np.flatnonzero((domains >= len(pool)) & ~in_target)
+    target = np.flatnonzero(in_target if targets else in_source & (marks == TEST))
+    offered = (domains >= 0) & ~in_target & ~(in_source & (marks == TEST))
+    usable = offered & ~_tied(coded, target)
+    seen, apart = np.flatnonzero(usable & in_source), np.flatnonzero(usable & ~in_source)
 
     regression = dataset.task == "regression"
     classes, labels = ([], np.zeros_like(domains)) if regression else _number_classes(coded, seen)
@@ -77,20 +96,21 @@ def make_split(
         validates = _hold_back(coded, seen, marks[seen], labels[seen], share, rng)
 
     trained_on = domains[seen] < len(sources)
-    parts: dict[Part, Indices] = {
-        "validation": apart if validating else seen[trained_on & validates]
-    }
+    left = seen[~trained_on]
+    validation = apart if validating else seen[trained_on & validates]
+    validation = validation[~_tied(coded, left)[validation]]
+    train = seen[trained_on & ~validates]
+    train = train[~_tied(coded, np.concatenate([left, validation]))[train]]
+
+    parts: dict[Part, Indices] = {"validation": validation}
     if not refit:
-        target = np.flatnonzero(in_target if targets else in_source & (marks == TEST))
-        parts["target"] = target
-        tunes = _tuned_by_oracle(target, domains, names, seed)
-        if dataset.overlapping:  # every copy goes where the first does
-            tunes = tunes[coded.leaders(target)]
-        parts["target_20"], parts["target_80"] = target[tunes], target[~tunes]
+        tunes = _tuned_by_oracle(coded, target, domains, names, seed)
+        parts |= {"target": target, "target_20": target[tunes], "target_80": target[~tunes]}
     if left_out is not None:
-        parts["left_out"] = seen[~trained_on]
+        parts["left_out"] = left
+    offered[np.concatenate([train, validation, left])] = False
     values = coded.values if regression else None
-    split = Split(classes, names, len(sources), tags, seen[trained_on & ~validates], parts, values)
+    split = Split(classes, names, len(sources), tags, train, parts, values, np.flatnonzero(offered))
     _check(split, by_domains=bool(validating))
     return split
 
@@ -98,16 +118,17 @@ def make_split(
 def thinned(table: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     """The few rows that show whether a table can be split: those of each domain, class and mark.
 
-    Where examples are linked, every row counts.
+    Every linked example counts.
     """
     coded = code_table(table)
-    if coded.is_linked:
+    is_linked = np.bincount(coded.groups)[coded.groups] > 1
+    if is_linked.mean() > 0.5:
         return table
     labels = coded.classes[0] if dataset.task == "classification" else np.zeros_like(coded.domains)
     kinds = (coded.domains * (labels.max() + 1) + labels) * 4 + (coded.marks - UNMARKED)
-    order, bounds = runs(kinds)
+    order, bounds = runs(kinds * 2 + is_linked)
     rank = np.arange(len(order)) - np.repeat(bounds[:-1], np.diff(bounds))
-    return table.iloc[np.sort(order[rank < ENOUGH])].reset_index(drop=True)
+    return table.iloc[np.sort(order[(rank < ENOUGH) | is_linked[order]])].reset_index(drop=True)
 
 
 def split_marks(coded: CodedTable, dataset: Dataset) -> Indices:
@@ -121,6 +142,13 @@ def split_marks(coded: CodedTable, dataset: Dataset) -> Indices:
     rows, rng = np.arange(len(coded.marks)), random_stream(0, "test")
     tests = _hold_back(coded, rows, coded.marks, np.zeros_like(rows), TEST_SHARE, rng)
     return np.where(tests, TEST, UNMARKED)
+
+
+def _tied(coded: CodedTable, rows: Indices) -> Mask:
+    """The examples that are copies of these, or in their split groups."""
+    is_tied = np.zeros(len(coded.units), dtype=bool)
+    is_tied[coded.units[rows]] = True
+    return is_tied[coded.units] if coded.has_units else is_tied
 
 
 def _refit_marks(coded: CodedTable, dataset: Dataset) -> Indices:
@@ -201,16 +229,20 @@ def _draw_share(
     return order[drawn]
 
 
-def _tuned_by_oracle(target: Indices, domains: Indices, names: list[str], seed: int) -> Mask:
-    """A domain's only example is scored, and not tuned on."""
-    tunes = np.zeros(len(target), dtype=bool)
-    order, bounds = runs(domains[target])
+def _tuned_by_oracle(
+    coded: CodedTable, target: Indices, domains: Indices, names: list[str], seed: int
+) -> Mask:
+    """A fifth of each domain, in whole units. A domain's only one is scored, and not tuned on."""
+    units = coded.units[target]
+    firsts = np.sort(np.unique(units, return_index=True)[1])
+    tunes = np.zeros(len(coded.units), dtype=bool)
+    order, bounds = runs(domains[target[firsts]])
     for start, end in pairwise(bounds.tolist()):
-        rows = order[start:end]
+        rows = firsts[order[start:end]]
         count = min(max(1, round(ORACLE_SHARE * len(rows))), len(rows) - 1)
         rng = random_stream(seed, "oracle", names[domains[target[rows[0]]]])
-        tunes[rng.permutation(rows)[:count]] = True
-    return tunes
+        tunes[units[rng.permutation(rows)[:count]]] = True
+    return tunes[units]
 
 
 def _check(split: Split, by_domains: bool) -> None:
@@ -220,6 +252,8 @@ def _check(split: Split, by_domains: bool) -> None:
 
     train, validation = sizes(split.train), sizes(split.parts["validation"])
     problems = []
+    if tied := [split.domains[i] for i in np.flatnonzero(sizes(split.withheld)) if not train[i]]:
+        raise NothingToTrainOn(tied)
     if idle := [split.domains[i] for i in np.flatnonzero(train == 0)]:
         problems.append(
             f"No example is left to train on in {some_names(idle)}. Mark some as train in the "
@@ -232,7 +266,7 @@ def _check(split: Split, by_domains: bool) -> None:
         problems.append(
             f"Domain '{split.domains[largest]}' has {train[largest]} training and 0 validation "
             f"examples, and the others have {validation.sum()} to validate on. Examples that share "
-            "an object, a split group or a file stay together. Add examples, give a `split` "
+            "an object or a split group stay together, as do copies. Add examples, give a `split` "
             "column, or name `validation_domains`."
         )
     if "target" in split.parts and not len(split.parts["target"]):

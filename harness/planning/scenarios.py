@@ -4,10 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import pandas as pd
+
 from dgbench.harness.config.plugins import code_version
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.schema import StudyEntry
-from dgbench.harness.core.dataset import Dataset, ImageArray, ImageFiles, InputKind, Inputs, Texts
+from dgbench.harness.core.dataset import (
+    Dataset,
+    Examples,
+    ImageArray,
+    ImageFiles,
+    InputKind,
+    Inputs,
+    Rows,
+    Texts,
+)
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Finding
@@ -15,10 +26,19 @@ from dgbench.harness.core.match_tables import has_true_matches
 from dgbench.harness.core.records import Component
 from dgbench.harness.core.settings import Augmentation, TaskKind
 from dgbench.harness.data.check import DataReport, inspect_data
+from dgbench.harness.data.coded_table import code_table
+from dgbench.harness.data.duplicates import search
+from dgbench.harness.data.leakage import (
+    copy_notes,
+    leak_findings,
+    leak_summary,
+    leaking_sources,
+    shared_objects,
+)
 from dgbench.harness.data.loading import ROLES, fingerprint, load_examples
 from dgbench.harness.data.phrases import shortened
 from dgbench.harness.data.roles import Roles
-from dgbench.harness.data.splits import make_split, thinned
+from dgbench.harness.data.splits import NothingToTrainOn, Split, make_split, thinned
 
 
 @dataclass(frozen=True)
@@ -34,6 +54,7 @@ class Scenario:
     image_size: int | None = None  # of what the network gets
     text_pairs: bool = False
     findings: tuple[Finding, ...] = ()
+    handling: tuple[str, ...] = ()  # the versions of the harness's steps that bear on this data
     # Shared by a dataset's scenarios, so that its images are looked at once for each size.
     _fingerprints: dict[int, str] = field(default_factory=dict, compare=False, repr=False)
 
@@ -49,7 +70,7 @@ class Scenario:
     def data_key(self) -> str:
         # Rows that chose on different domains are different studies of the data.
         content = [self.component.name, self.component.version, self.fingerprint]
-        return digest([*content, *self.validation_domains])
+        return digest([*content, *self.validation_domains, *self.handling])
 
     def for_image_size(self, size: int | None) -> Self:
         """The scenario at the size that a backbone expects, unless the study chose a size."""
@@ -74,10 +95,14 @@ def examine(
     if report.errors:
         return report, []
     try:
-        return report, list(_scenarios(entry, dataset, seed, report))
+        report.warnings += copy_notes(load_examples(dataset, 0).table)
+        scenarios = list(_scenarios(entry, dataset, seed, report))
     except InputError as error:
         report.errors.append(str(error))
         return report, []
+    findings = [finding for scenario in scenarios for finding in scenario.findings]
+    report.warnings[:0] = leak_summary(findings)
+    return report, scenarios
 
 
 def load_scenarios(study: Study) -> tuple[list[Scenario], list[str]]:
@@ -122,10 +147,7 @@ def _scenarios(
             raise InputError(f"`augment` is for images, and these are {kind}. Remove it.")
         if few is None or dataset.generated:
             few = thinned(examples.table, settled)
-        try:
-            split = make_split(few, settled, seed)
-        except InputError:  # the whole table has the last word, and the true counts
-            split = make_split(examples.table, settled, seed)
+        settled, split, leaks = _split(few, examples.table, settled, seed)
         has_objects = has_true_matches(split.tags[split.train])
         settings = settled.model_dump(mode="json")
         component = Component(
@@ -138,13 +160,49 @@ def _scenarios(
             fingerprint=content,
             kind=kind,
             has_objects=has_objects,
-            sources=sources,
+            sources=settled.sources or [],
             targets=targets,
             image_size=_image_size(inputs),
             text_pairs=isinstance(inputs, Texts) and inputs.frame.shape[1] == 2,
-            findings=findings,
+            findings=(*leaks, *findings),
+            handling=_handling(examples, dataset),
             _fingerprints=by_size,
         )
+
+
+def _split(
+    few: pd.DataFrame, table: pd.DataFrame, dataset: Dataset, seed: int
+) -> tuple[Dataset, Split, list[Finding]]:
+    """The dataset without the sources that would leak whole, its split, and what that found."""
+    try:
+        split = make_split(few, dataset, seed)
+    except InputError as error:
+        if few is not table:  # the whole table has the last word, and the true counts
+            return _split(table, table, dataset, seed)
+        if not isinstance(error, NothingToTrainOn) or dataset.generated:
+            raise
+        if not (others := [name for name in dataset.sources or [] if name not in error.domains]):
+            raise
+        fewer, split, found = _split(
+            few, table, dataset.model_copy(update={"sources": others}), seed
+        )
+        return fewer, split, [leaking_sources(table, error.domains), *found]
+    on_purpose = dataset.generated
+    return (
+        dataset,
+        split,
+        [*leak_findings(few, split), *(() if on_purpose else shared_objects(few, split))],
+    )
+
+
+def _handling(examples: Examples, dataset: Dataset) -> tuple[str, ...]:
+    """Only where they apply, so that a better one leaves all other trials their ids."""
+    inputs = examples.inputs
+    steps = {
+        f"splits {search.VERSION}": not dataset.generated and code_table(examples.table).has_units,
+        "scaling 2": isinstance(inputs, Rows) and inputs.standardize,
+    }
+    return tuple(step for step, applies in steps.items() if applies)
 
 
 def _image_size(inputs: Inputs) -> int | None:

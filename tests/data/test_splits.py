@@ -1,7 +1,9 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dgbench.harness.core import Dataset, InputError
@@ -11,24 +13,58 @@ HELD_OUT = Dataset(sources=["a", "b"], targets=["t"])
 
 
 def table(n=300, **columns):
-    empty = dict.fromkeys(["object", "split", "split_group", "content"])
+    empty = dict.fromkeys(["object", "split", "split_group"])
     base = {"domain": np.repeat(["a", "b", "t"], n // 3), "label": np.resize(["x", "y"], n)}
     return pd.DataFrame(empty | base | columns)
 
 
-@given(st.integers(0, 10**6))
-def test_linked_examples_never_lie_on_both_sides(seed):
+def tied_to(examples, rows):
+    """By brute force: all that shares a split group or an original with these, and so on."""
+    while True:
+        known = examples.loc[sorted(rows)]
+        shares = [examples[c].isin(known[c].dropna()) for c in ("split_group", "copy_of")]
+        if (more := {*rows, *examples.index[shares[0] | shares[1]]}) == set(rows):
+            return more
+        rows = more
+
+
+@pytest.mark.parametrize("given_split", [False, True])
+@pytest.mark.parametrize(
+    ("roles", "left_out"),
+    [
+        ({"sources": ["a", "b"], "targets": ["t"]}, None),
+        ({"sources": ["a", "b"], "targets": ["t"]}, "a"),
+        ({"sources": ["a"], "validation_domains": ["b"], "targets": ["t"]}, None),
+        ({"sources": ["a", "b", "t"], "targets": "none"}, None),
+    ],
+)
+@settings(max_examples=8)
+@given(seed=st.integers(0, 10**6))
+def test_copies_and_split_groups_never_lie_on_two_sides(roles, left_out, given_split, seed):
     rng = np.random.default_rng(seed)
-    links = {
-        column: np.where(rng.random(300) < 0.3, rng.integers(60, size=300).astype(str), None)
-        for column in ("object", "split_group", "content")
-    }
-    examples = table(**links)
+    examples = table(
+        split_group=np.where(rng.random(300) < 0.3, rng.integers(60, size=300).astype(str), None),
+        copy_of=np.where(rng.random(300) < 0.15, rng.integers(300, size=300), np.arange(300)),
+        split=rng.choice(["train"] * 3 + ["validation", "test"], 300) if given_split else None,
+    )
+    split = make_split(examples, Dataset(**roles), seed, left_out)
+    sides = [split.train, *(rows for part, rows in split.parts.items() if part != "target")]
+    for one, other in combinations(sides, 2):
+        assert not tied_to(examples, one) & set(other)
+    # No example is lost but those that would leak, and a source's test rows beside a target.
+    held_out = np.concatenate(sides[1:])
+    assert set(split.withheld) <= tied_to(examples, held_out)
+    unused = set(range(300)) - {*split.train, *held_out, *split.withheld}
+    assert set(examples["split"][sorted(unused)]) <= {"test"}
+
+
+@given(st.integers(0, 10**6))
+def test_an_object_never_both_trains_and_validates_and_may_be_in_a_target(seed):
+    examples = table(object=np.random.default_rng(seed).integers(60, size=300).astype(str))
     split = make_split(examples, HELD_OUT, seed)
     train, validation = examples.iloc[split.train], examples.iloc[split.parts["validation"]]
     assert sorted([*train.index, *validation.index]) == list(range(200))
-    for column in links:
-        assert not set(train[column].dropna()) & set(validation[column].dropna())
+    assert not set(train["object"]) & set(validation["object"])
 
 
 def test_a_fifth_of_each_domain_and_class_validates_and_the_seed_picks_it():

@@ -1,0 +1,1 @@
+"""Finds the examples that are copies of others, exact or near, from their inputs."""

@@ -1,0 +1,111 @@
+"""Examples that are far closer to each other than to all others."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from dgbench.harness.core.hashing import random_stream
+from dgbench.harness.core.matches import Indices
+
+NEIGHBOURS = 16  # more examples than this that lie together are a cluster, and no copies
+GAP = 0.5  # a copy is at most this share as far away as the next example
+FALSE_SHARE = 0.002  # of the near copies that are found
+AXES = 12  # of the tree, which would look at every example in many more
+SLACK = 2  # the tree may miss a neighbour for one that is up to 1 + SLACK times as far
+PROBE = 2000  # examples that are tried first, as most sets have no near copies
+NUMBERS_AT_ONCE = 2**22
+
+Vectors = NDArray[np.float32]
+Floats = NDArray[np.float64]
+
+
+class Neighbourhoods:
+    """Each example's nearest others, found through a tree over the leading axes."""
+
+    def __init__(self, vectors: Vectors, floor: float = 0.0) -> None:
+        self.vectors, self.floor = vectors, max(floor, 1e-12)
+        self.rng = random_stream(0, "near copies")
+        self.tree = KDTree(self._leading_axes(), 32, compact_nodes=False, balanced_tree=False)
+
+    def of(self, rows: Indices) -> tuple[Indices, Floats]:
+        """Places and distances, both shaped (rows, NEIGHBOURS), the nearest first."""
+        count = -(-len(rows) * NEIGHBOURS * self.vectors.shape[1] // NUMBERS_AT_ONCE)
+        found, distances = zip(*map(self._of_few, np.array_split(rows, count)), strict=True)
+        return np.concatenate(found), np.concatenate(distances)
+
+    def usual_dimension(self) -> float:
+        points = self.tree.data[self.rng.integers(len(self.vectors), size=100)]
+        distances = self.tree.query(points, NEIGHBOURS + 1)[0][:, 1:]
+        return float(np.median(_dimensions(np.hypot(distances, self.floor))))
+
+    def _of_few(self, rows: Indices) -> tuple[Indices, Floats]:
+        found = self.tree.query(self.tree.data[rows], NEIGHBOURS + 1, eps=SLACK)[1]
+        gaps = (self.vectors[found] - self.vectors[rows, None]).astype(np.float64)
+        distances = np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps) + self.floor**2)
+        distances[found == rows[:, None]] = -1
+        order = np.argsort(distances, axis=1, kind="stable")[:, 1:]
+        return np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
+
+    def _leading_axes(self) -> Floats:
+        count, width = self.vectors.shape
+        if width <= AXES:
+            return self.vectors.astype(np.float64)
+        sample = self.vectors[self.rng.integers(count, size=PROBE)].astype(np.float64)
+        sample -= sample.mean(axis=0)
+        axes = np.linalg.qr(sample.T @ (sample @ self.rng.normal(size=(width, AXES))))[0]
+        return np.concatenate([block @ axes for block in np.array_split(self.vectors, 64)])
+
+
+def pairs_within(vectors: Vectors, reach: Floats) -> Indices:
+    """Places, shaped (2, pairs), that lie within the reach of both and apart from all others."""
+    rows = np.arange(len(vectors))
+    found, distances = Neighbourhoods(vectors).of(rows)
+    ratios = distances[:, :-1] / distances[:, 1:]
+    ratios[distances[:, :-1] > np.minimum(reach[:, None], reach[found[:, :-1]])] = 1
+    return _before_widest_gap(rows, found, ratios)
+
+
+def pairs_beyond_chance(
+    vectors: Vectors, floor: float, cells: Indices, domains: Indices
+) -> Indices:
+    """As `pairs_within`, for rows, where no distance is known to be small.
+
+    Among points that are scattered in d dimensions, a neighbour is r times as far away as the next
+    with a chance of at most r ** d. A row has no more dimensions than it has telling `cells`, and
+    no distance counts as less than `floor`, the step in which the values were recorded.
+    """
+    near = Neighbourhoods(vectors, floor)
+    usual = near.usual_dimension()
+
+    def pairs_of(rows: Indices) -> Indices:
+        found, distances = near.of(rows)
+        ratios = distances[:, :-1] / distances[:, 1:]
+        # A row's own estimate is rough, and only shows that it lies on a line or a plane.
+        is_lone = ratios.argmin(axis=1) < NEIGHBOURS // 2 - 1
+        own = np.where(is_lone, 3 * _dimensions(distances), usual)
+        chances = ratios.min(axis=1) ** np.minimum(np.minimum(own, usual), cells[rows])
+        # Benjamini and Hochberg's rule: the more copies there are, the less each has to prove.
+        ordered = np.sort(chances)
+        passes = ordered <= FALSE_SHARE * np.arange(1, len(rows) + 1) / len(rows)
+        ratios[chances > ordered[passes].max(initial=-1)] = 1
+        return _before_widest_gap(rows, found, ratios)
+
+    if len(vectors) > 10 * PROBE:
+        # Each domain weighs the same, so that a small target is not overlooked.
+        weights = 1 / np.bincount(domains)[domains]
+        probe = np.unique(near.rng.choice(len(vectors), PROBE, p=weights / weights.sum()))
+        if not (pairs := pairs_of(probe)).size:
+            return pairs
+    return pairs_of(near.tree.indices)
+
+
+def _dimensions(distances: Floats) -> Floats:
+    """From how much further it is to twice as many neighbours."""
+    growth = np.log(distances[:, -1] / distances[:, NEIGHBOURS // 2 - 1])
+    return np.asarray(np.log(2) / np.maximum(growth, 1e-9))
+
+
+def _before_widest_gap(rows: Indices, found: Indices, ratios: Floats) -> Indices:
+    is_inside = np.arange(NEIGHBOURS) <= ratios.argmin(axis=1)[:, None]
+    row, place = np.nonzero(is_inside & (ratios.min(axis=1) <= GAP)[:, None])
+    return np.stack([rows[row], found[row, place]]).astype(np.int64)

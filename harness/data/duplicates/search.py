@@ -1,0 +1,181 @@
+"""The search for copies in each kind of input."""
+
+import contextlib
+import hashlib
+import uuid
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dgbench.harness.core.activities import counted
+from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows, cache_folder
+from dgbench.harness.core.hashing import digest
+from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.coded_table import components
+from dgbench.harness.data.decoding import DECODER
+from dgbench.harness.data.duplicates import sketches
+from dgbench.harness.data.duplicates.exact import (
+    Hashes,
+    cell_hashes,
+    equal_beyond_chance,
+    first_equal,
+)
+from dgbench.harness.data.duplicates.near import NEIGHBOURS, pairs_beyond_chance, pairs_within
+from dgbench.harness.data.images import CHUNK, open_images
+from dgbench.harness.readers.cpus import usable_cpus
+
+VERSION = 1  # raise it when other copies would be found: it is in ids, and in the cache's keys
+IMAGE_REACH = 0.15  # of an image's contrast
+TEXT_REACH = 0.6  # between unit vectors: about four shingles in five are shared
+FEWEST_MEASUREMENTS = 3  # among fewer, rows lie close by chance
+MOSTLY = 0.75  # of the cells, which a row with a new id or a corrected cell still shares
+COMMON = 0.05  # of all examples; what is more common is a category, such as "nothing recorded"
+ENOUGH_PAIRS = 20  # to tell from their labels that they are no copies
+FIRST_WORDS = 7
+UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])"
+NO_PAIRS = np.empty((2, 0), np.int64)
+
+Thumbnails = dict[str, NDArray[np.uint8]]  # by a file's digest
+
+
+def find_copies(examples: Examples, near: bool = True, seen: Thumbnails | None = None) -> Indices:
+    """For each example, the first of its copies: itself, where it has none.
+
+    `seen` spares a second look at the images that have just been decoded.
+    """
+    table, inputs = examples.table, examples.inputs
+    labels, domains = _labels(table["label"]), pd.factorize(table["domain"])[0]
+    if isinstance(inputs, ImageFiles | ImageArray):
+        first = first_equal(_image_keys(inputs))
+        exact = _pairs_with(first, first != np.arange(len(first)))
+    else:
+        cells = cell_hashes(inputs.frame if isinstance(inputs, Rows) else _words(inputs.frame))
+        first = first_equal(cells.sum(axis=0))
+        exact = _plausible(_pairs_with(first, equal_beyond_chance(cells, first)), labels)
+
+    pairs = [exact]
+    distinct = np.flatnonzero(first == np.arange(len(first)))
+    objects = pd.factorize(table["object"])[0]
+    if near and len(distinct) > NEIGHBOURS:
+        if isinstance(inputs, Rows):
+            searches = _near_rows(inputs.frame, cells, distinct, domains)
+        elif isinstance(inputs, ImageFiles | ImageArray):
+            searches = iter([_near_images(inputs, distinct, seen or {})])
+        else:
+            searches = iter([_near_texts(inputs.frame, distinct)])
+        for found in (distinct[places] for places in searches):
+            one, other = objects[found]
+            # One object in two domains is meant to look alike.
+            pairs.append(_plausible(found[:, (one < 0) | (one != other)], labels))
+        pairs.append(_pairs_with(first, np.isin(first, np.concatenate(pairs, axis=1))))
+
+    copies = components(np.concatenate(pairs, axis=1), len(table))
+    is_common = np.bincount(copies)[copies] > max(NEIGHBOURS, COMMON * len(copies))
+    return np.where(is_common, np.arange(len(copies)), copies)
+
+
+def _pairs_with(first: Indices, chosen: NDArray[np.bool_]) -> Indices:
+    return np.stack([np.flatnonzero(chosen), first[chosen]])
+
+
+def _labels(column: "pd.Series[Any]") -> NDArray[Any]:
+    return column.to_numpy() if column.dtype.kind == "f" else pd.factorize(column)[0]
+
+
+def _plausible(pairs: Indices, labels: NDArray[Any]) -> Indices:
+    """None of these pairs, if they mostly differ in label as any two examples do.
+
+    They then share a town or a product, and are no copies. One pair's labels never decide: to
+    train only on those that contradict a target would push its score below chance.
+    """
+    if pairs.shape[1] < ENOUGH_PAIRS:
+        return pairs
+    if labels.dtype.kind == "f":
+        shares = pd.Series(labels).rank(pct=True).to_numpy()
+        apart, by_chance = np.abs(np.subtract(*shares[pairs])).mean(), 1 / 3
+    else:
+        apart = np.not_equal(*labels[pairs]).mean()
+        by_chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()
+    return pairs if apart <= by_chance / 2 else NO_PAIRS
+
+
+def _near_rows(
+    frame: pd.DataFrame, cells: Hashes, rows: Indices, domains: Indices
+) -> Iterator[Indices]:
+    """Rows with a cell or two changed, which leaves a half as it was; and rows with noise added."""
+    if len(rows) < len(frame):
+        frame, cells = frame.iloc[rows], cells[:, rows]
+    for half in np.array_split(cells, 2) if len(cells) >= 4 else []:
+        first = first_equal(half.sum(axis=0))
+        pairs = _pairs_with(first, first != np.arange(len(first)))
+        shared = sum(np.equal(*column[pairs]).astype(int) for column in cells)
+        if (is_alike := np.asarray(shared >= MOSTLY * len(cells))).any():
+            yield pairs[:, is_alike & equal_beyond_chance(half, first)[pairs[0]]]
+    vectors, step, telling = sketches.measurements(frame)
+    if vectors.shape[1] >= FEWEST_MEASUREMENTS:
+        yield pairs_beyond_chance(vectors, step, telling, domains[rows])
+
+
+def _words(frame: pd.DataFrame) -> pd.DataFrame:
+    """Texts as a table of their first words, which shows whether they come from a template."""
+    columns = []
+    for _, column in frame.items():
+        texts = _texts(column)
+        start = pc.utf8_slice_codeunits(texts, 0, 16 * FIRST_WORDS)
+        spaced = pc.replace_substring_regex(start, UNSPACED, r"\1 ")
+        words = pc.utf8_split_whitespace(spaced, max_splits=FIRST_WORDS)
+        padded = pc.list_slice(words, 0, FIRST_WORDS, return_fixed_size_list=True)
+        columns += [pc.list_element(padded, place) for place in range(FIRST_WORDS)]
+        columns.append(pc.if_else(pc.greater(pc.list_value_length(words), FIRST_WORDS), texts, ""))
+    return pa.table(columns, names=list(map(str, range(len(columns))))).to_pandas()
+
+
+def _texts(column: "pd.Series[Any]") -> pa.Array:
+    return pa.chunked_array([pa.array(column.astype("str"))]).combine_chunks().fill_null("")
+
+
+def _near_texts(frame: pd.DataFrame, rows: Indices) -> Indices:
+    columns = [_texts(column).take(rows) for _, column in frame.items()]
+    vectors = sketches.shingles(
+        pc.binary_join_element_wise(*columns, pa.scalar("", "large_string"))
+    )
+    return pairs_within(vectors, TEXT_REACH * np.linalg.norm(vectors, axis=1).astype(np.float64))
+
+
+def _image_keys(inputs: ImageFiles | ImageArray) -> Indices:
+    if isinstance(inputs, ImageFiles):
+        return pd.factorize(np.array(inputs.contents, object))[0]
+    digests = [hashlib.sha256(image.tobytes()).digest() for image in inputs.pixels]
+    return pd.factorize(np.array(digests, object))[0]
+
+
+def _near_images(inputs: ImageFiles | ImageArray, rows: Indices, seen: Thumbnails) -> Indices:
+    """Pictures that were resized or saved again. Files are compared once on a machine."""
+
+    def compare(thumbnails: list[NDArray[np.uint8]]) -> Indices:
+        vectors, contrast = sketches.pictures(np.stack(thumbnails))
+        return pairs_within(vectors, IMAGE_REACH * contrast)
+
+    if isinstance(inputs, ImageArray):
+        return compare([sketches.thumbnail(inputs.pixels[row]) for row in rows])
+    key = digest([VERSION, DECODER, inputs.size, inputs.pixel_range, inputs.contents])
+    file = cache_folder() / "copies" / f"{key}.npz"  # a zip file checks its own content
+    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(file) as z:
+        return np.asarray(z["pairs"])
+    contents = np.array(inputs.contents, object)
+    if unseen := [row for row in rows if contents[row] not in seen]:
+        source = open_images(inputs, min(usable_cpus(), 16))
+        for chunk in counted(np.array_split(unseen, -(-len(unseen) // CHUNK)), "batches compared"):
+            seen.update(zip(contents[chunk], map(sketches.thumbnail, source[chunk]), strict=True))
+    pairs = compare([seen[content] for content in contents[rows]])
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(f".{uuid.uuid4().hex}.npz")
+    np.savez(draft, pairs=pairs)
+    draft.replace(file)
+    return pairs

@@ -1,0 +1,77 @@
+"""Short vectors that lie close together for an example and its near copy."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from PIL import Image
+
+from dgbench.harness.core.hashing import random_stream
+from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.duplicates.near import Floats, Vectors
+
+SIDE = 16  # of a thumbnail
+SAMPLE = 5000  # rows that a column's spread is measured on
+FEWEST_VALUES = 20  # of a column of measurements
+WIDEST = 4  # a wild cell counts as so many interquartile ranges from the median
+BUCKETS = 128  # that a text's shingles are hashed into
+TEXTS_AT_ONCE = 2000
+# Letters and digits, and every byte of a character beyond ASCII.
+IS_WRITING = np.array([byte > 127 or chr(byte).isalnum() for byte in range(256)])
+
+
+def thumbnail(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Shaped (channels, pixels)."""
+    stacked = Image.fromarray(np.ascontiguousarray(image).reshape(-1, image.shape[-1]))
+    small = stacked.resize((SIDE, len(image) * SIDE), Image.Resampling.BOX, reducing_gap=1)
+    return np.asarray(small).reshape(len(image), -1)
+
+
+def pictures(thumbnails: NDArray[np.uint8]) -> tuple[Vectors, Floats]:
+    """Each image in grey with its mean colour, and its contrast in the same unit."""
+    grey = thumbnails.mean(axis=1, dtype=np.float32)
+    grey -= grey.mean(axis=1, keepdims=True)
+    # Saving again shifts brightness a little, so a colour weighs less than its pixels.
+    colours = thumbnails.mean(axis=2, dtype=np.float32) * np.float32(SIDE / 4)
+    return np.hstack([grey, colours]), np.linalg.norm(grey, axis=1).astype(np.float64)
+
+
+def measurements(frame: pd.DataFrame) -> tuple[Vectors, float, Indices]:
+    """The columns of many different numbers on one scale, and the step that they are kept in.
+
+    Also each row's count of telling cells: those that are not missing, wild or a usual value.
+    """
+    rows = random_stream(0, "measurements").permutation(len(frame))[:SAMPLE]
+    columns, steps, telling = [], [], np.zeros(len(frame), np.int64)
+    for _, column in frame.select_dtypes("number").items():
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        distinct, counts = np.unique(values[rows][~np.isnan(values[rows])], return_counts=True)
+        if len(distinct) >= FEWEST_VALUES:
+            low, middle, high = np.quantile(distinct, [0.25, 0.5, 0.75])
+            scaled = ((values - middle) / (high - low)).astype(np.float32)
+            usual = distinct[counts > max(FEWEST_VALUES, len(rows) / 10)]
+            telling += (abs(scaled) < WIDEST) & ~np.isin(values, usual)
+            columns.append(np.where(np.isnan(scaled), 0, scaled.clip(-WIDEST, WIDEST)))
+            steps.append(np.diff(distinct).min() / (high - low))
+    vectors = np.array(columns, np.float32).reshape(len(columns), len(frame))
+    return np.ascontiguousarray(vectors.T), float(np.linalg.norm(steps)), telling
+
+
+def shingles(texts: pa.Array) -> Vectors:
+    """Unit vectors of each text's runs of eight bytes, whatever its case, spacing and script."""
+    vectors = np.empty((len(texts), BUCKETS), np.float32)
+    for start in range(0, len(texts), TEXTS_AT_ONCE):
+        block = pc.utf8_lower(texts[start : start + TEXTS_AT_ONCE])
+        ends = np.frombuffer(block.buffers()[1], np.int64)[: len(block) + 1]
+        written = np.frombuffer(block.buffers()[2], np.uint8)[ends[0] : ends[-1]]
+        kept = IS_WRITING[written]
+        owner, letters = np.repeat(np.arange(len(block)), np.diff(ends))[kept], written[kept]
+        whole = np.flatnonzero(owner[:-7] == owner[7:])
+        runs = np.ndarray(len(owner[7:]), "<u8", letters, strides=1)[whole]
+        hashes = pd.util.hash_array(runs).view(np.int64)
+        cells = owner[whole] * BUCKETS + hashes % BUCKETS
+        sums = np.bincount(cells, np.sign(hashes), len(block) * BUCKETS).reshape(-1, BUCKETS)
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        vectors[start : start + len(block)] = sums / np.maximum(lengths, 1)
+    return vectors
