@@ -53,7 +53,7 @@ def test_noise_scores_chance_from_init_to_export(planted, seed, tmp_path, monkey
     (trial,) = trials(out).itertuples()
     assert abs(trial.accuracy - 50) < 12  # three standard errors, among 210 people
     leaking = (np.isin(person, person[table["site"] == "c"]) & (table["site"] != "c")).sum()
-    export(out, "model")
+    export(out, out="model")
     findings = json.loads((tmp_path / "model" / "model.json").read_text())["origin"]["findings"]
     assert sum(finding["count"] or 0 for finding in findings) == leaking
 
@@ -62,7 +62,7 @@ def test_a_source_of_nothing_but_copies_is_left_out_and_a_study_of_such_is_refus
     table, _ = noise(np.random.default_rng(0), visits=1)
     mirror = table[table["site"] == "c"].assign(site="mirror")
     pd.concat([table, mirror]).to_csv(tmp_path / "table.csv", index=False)
-    (cell,) = train(study(tmp_path / "table.csv")).studies()[0].cells
+    (cell,) = next(train(study(tmp_path / "table.csv")).studies()).cells
     assert cell.sources == ["a", "b"]
     assert (cell.findings[0].kind, cell.findings[0].count) == ("copies", len(mirror))
     with pytest.raises(InputError, match="'mirror': each is a copy of a held-out example"):
@@ -74,6 +74,6 @@ def test_objects_may_be_shared_with_a_target_and_the_report_says_so(train, tmp_p
     table, person = noise(rng)
     table.iloc[:, :8] += rng.normal(0, 0.01, (len(table), 8))
     table.assign(object=person).to_csv(tmp_path / "table.csv", index=False)
-    (cell,) = train(study(tmp_path / "table.csv")).studies()[0].cells
+    (cell,) = next(train(study(tmp_path / "table.csv")).studies()).cells
     assert [finding.count for finding in cell.findings] == [None]
     assert "known objects in a new domain" in cell.findings[0].message

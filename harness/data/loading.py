@@ -20,6 +20,7 @@ from dgbench.harness.data.duplicates.search import Thumbnails, find_copies
 from dgbench.harness.data.duplicates.sketches import thumbnail
 from dgbench.harness.data.example_digests import examples_digest
 from dgbench.harness.data.images import is_refused, survey_images
+from dgbench.harness.data.name_variants import merge_spellings
 from dgbench.harness.data.phrases import listed
 from dgbench.harness.data.pixel_ranges import range_doubt
 from dgbench.harness.data.validation import check_structure, locate, normalise, origins
@@ -155,6 +156,7 @@ def _load(dataset: Dataset, seed: int) -> _Loaded:
     check_structure(examples, type(dataset).__name__)
     table, bad_rows, faults = normalise(examples, dataset.task)
     inputs, warnings = examples.inputs, list(examples.warnings)
+    warnings += merge_spellings(table)
     title = "Examples to correct or remove"
     if hasattr(dataset, "skip_unlabelled") and table["label"].isna().any():
         title += "; `skip_unlabelled: true` leaves out those without a label"

@@ -41,7 +41,8 @@ class NothingToTrainOn(InputError):
         return (
             f"No example is left to train on in {some_names(self.domains)}: each is a copy of a "
             "held-out example, or in a split group with one. Hold out examples that the sources "
-            "lack. If the domains show the same things on purpose, name those as the `object`."
+            "lack. If the domains show the same things on purpose, make those objects "
+            "(`object_column`). If each domain numbers its own groups, give `groups_per_domain`."
         )
 
 
@@ -82,7 +83,8 @@ def make_split(
     marks = _refit_marks(coded, dataset) if refit else split_marks(coded, dataset)
     in_source = (domains >= 0) & (domains < len(pool))
     in_target = domains >= len(pool) + len(validating)
-    target = np.flatnonzero(in_target if targets else in_source & (marks == TEST))
+    tested = in_target & ~_kept_for_training(coded) if targets else in_source & (marks == TEST)
+    target = np.flatnonzero(tested)
     offered = (domains >= 0) & ~in_target & ~(in_source & (marks == TEST))
     usable = offered & ~_tied(coded, target)
     seen, apart = np.flatnonzero(usable & in_source), np.flatnonzero(usable & ~in_source)
@@ -149,6 +151,19 @@ def _tied(coded: CodedTable, rows: Indices) -> Mask:
     is_tied = np.zeros(len(coded.units), dtype=bool)
     is_tied[coded.units[rows]] = True
     return is_tied[coded.units] if coded.has_units else is_tied
+
+
+def _kept_for_training(coded: CodedTable) -> Mask:
+    """Examples of the objects that a given split keeps from its test, in a domain that has one.
+
+    Such as the translations of training sentences: a target is then scored on its test alone.
+    """
+    is_test = coded.marks == TEST
+    if not is_test.any() or np.isin(coded.objects[is_test], coded.objects[~is_test]).any():
+        return np.zeros_like(is_test)
+    return np.asarray(
+        ~is_test & (coded.objects >= 0) & np.isin(coded.domains, coded.domains[is_test])
+    )
 
 
 def _refit_marks(coded: CodedTable, dataset: Dataset) -> Indices:

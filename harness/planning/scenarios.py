@@ -26,7 +26,7 @@ from dgbench.harness.core.match_tables import has_true_matches
 from dgbench.harness.core.records import Component
 from dgbench.harness.core.settings import Augmentation, TaskKind
 from dgbench.harness.data.check import DataReport, inspect_data
-from dgbench.harness.data.coded_table import code_table
+from dgbench.harness.data.coded_table import TEST, code_table
 from dgbench.harness.data.duplicates import search
 from dgbench.harness.data.leakage import (
     copy_notes,
@@ -197,10 +197,11 @@ def _split(
 
 def _handling(examples: Examples, dataset: Dataset) -> tuple[str, ...]:
     """Only where they apply, so that a better one leaves all other trials their ids."""
-    inputs = examples.inputs
+    inputs, coded = examples.inputs, code_table(examples.table)
+    is_tied = coded.has_units or (coded.objects.max() >= 0 and TEST in coded.marks)
     steps = {
-        f"splits {search.VERSION}": not dataset.generated and code_table(examples.table).has_units,
-        "scaling 2": isinstance(inputs, Rows) and inputs.standardize,
+        f"splits {search.VERSION}": is_tied and not dataset.generated,
+        "encoding 2": isinstance(inputs, Rows) and (inputs.standardize or not dataset.generated),
     }
     return tuple(step for step, applies in steps.items() if applies)
 

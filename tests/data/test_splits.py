@@ -67,6 +67,12 @@ def test_an_object_never_both_trains_and_validates_and_may_be_in_a_target(seed):
     assert not set(train["object"]) & set(validation["object"])
 
 
+def test_a_target_that_shows_the_training_objects_is_scored_on_its_test_alone():
+    marks = np.resize(["train"] * 7 + ["validation", "test", "test"], 300)
+    split = make_split(table(object=np.resize(range(100), 300), split=marks), HELD_OUT, 0)
+    assert split.parts["target"].tolist() == [i for i in range(200, 300) if i % 10 >= 8]
+
+
 def test_a_fifth_of_each_domain_and_class_validates_and_the_seed_picks_it():
     examples = table()
     first, again, other = (make_split(examples, HELD_OUT, seed) for seed in (0, 0, 1))
