@@ -88,7 +88,7 @@ class NumericColumn(BaseModel):
             size = np.clip(excess / self.farthest, -2, 2)
             inputs += [OUTLIER_INPUT * np.sign(excess), OUTLIER_INPUT * size]
         if self.marks_gaps:
-            inputs.append(gaps)
+            inputs.append(gaps.astype(float))
         return np.array(inputs, np.float32).T
 
     def raw(self, column: "pd.Series[Any]") -> Values:

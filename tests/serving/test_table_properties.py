@@ -78,3 +78,15 @@ def test_trees_are_lightgbm_on_float64(served):
     model = lightgbm.LGBMClassifier(n_estimators=20, n_jobs=1, verbosity=-1)
     model.fit(taught[columns], taught["label"])
     np.testing.assert_allclose(found, model.predict_proba(table[TARGET][columns])[:, 0], atol=1e-5)
+
+
+def test_the_plane_of_large_numbers_has_an_extent(train, records, tmp_path):
+    table = visits(3).drop(columns="ward").assign(flag=1.7e12)
+    table["level"] = table["level"] * 1000 + 1.7e12
+    table.to_csv(file := tmp_path / "times.csv", index=False)
+    dataset = {"name": "table", "path": str(file), "targets": ["c"]}
+    study = {"datasets": [dataset], "backbones": ["mlp"], "methods": ["boosted_trees"], "seeds": 1}
+    (record,) = records(train(study))
+    left, right, bottom, top = record.regions.extent
+    assert left < 1.7e12 < right and 4000 < top - bottom < 9000
+    assert record.regions.grid[0] != record.regions.grid[-1]
