@@ -62,6 +62,9 @@ class OldResult:
         messages = (finding.message for finding in self.cell.findings)
         return [message for message in messages if any(phrase in message for phrase in phrases)]
 
+    def noted(self, *phrases: str) -> bool:
+        return any(phrase in note for note in self.record.notes for phrase in phrases)
+
     def has_column(self, raw: bool, finer_than: float) -> bool:
         """Whether a column's deviation is under that share of its mean."""
         encoder: dict[str, Any] = (
@@ -84,7 +87,7 @@ def _is_from_warm_up(old: OldResult) -> bool:
     first_step: float = record.history.step[old.evaluation]
     if train.get("weight_averaging"):
         first_step = min(first_step, train["averaging_start"] * record.planned_steps + 1)
-    is_noted = any("took only steps of the warm-up" in note for note in record.notes)
+    is_noted = old.noted("took only steps of the warm-up")
     return is_noted or 0 < first_step <= record.steps_before_penalty
 
 
@@ -125,7 +128,10 @@ CORRECTIONS: dict[str, Callable[[OldResult], object]] = {
     "its linear model was all but unregularised": lambda old: (
         old.is_of("linear", before=2) and not old.was_given("method", "penalty")
     ),
-    "JTT weighted its errors by `up_weight` + 1": lambda old: old.is_of("jtt", before=2),
+    "DFR was fitted without some of its groups": lambda old: (
+        old.is_of("dfr", before=2) and old.noted("DFR never predicts", "DFR fitted on fewer")
+    ),
+    "its settings made it plain ERM": lambda old: old.noted("DiWA is ERM", "GroupDRO is ERM"),
     "LoRA left the attention's qkv untrained": lambda old: old.has_backbone(
         r"^(hf-hub:.*|local-dir:.*|[^/]*)(beit|eva|swinv2|dinov3)", "lora"
     ),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dgbench.harness.core.dataset import ImageArray, ImageFiles, Inputs
 from dgbench.harness.core.errors import InputError
@@ -61,4 +62,8 @@ def _as_given(inputs: Inputs, places: Indices) -> Any:
     if isinstance(inputs, ImageArray):
         images = inputs.pixels[places].transpose(0, 2, 3, 1)
         return [image[..., 0] if image.shape[2] == 1 else image for image in images]
-    return inputs.frame.iloc[places]
+    frame, options = inputs.frame.iloc[places], inputs.read_options
+    if "vector_column" in options:
+        return frame.to_numpy()
+    dates = options.get("date_columns", ())  # held as days
+    return frame.assign(**{key: pd.to_datetime(frame[key] * 86_400e6, unit="us") for key in dates})

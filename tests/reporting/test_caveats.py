@@ -104,7 +104,6 @@ def test_only_the_rows_that_an_earlier_version_got_wrong_are_marked(study, forma
         ({"train": {"optimizer": "sgd", "lr": 0.01}}, {}, None),
         ({"method": "linear"}, {"methods": ["linear"]}, "unregularised"),
         ({"method": "linear"}, {"methods": [{"name": "linear", "penalty": 1}]}, None),
-        ({"method": "jtt"}, {}, "JTT"),
         ({"backbone": {"name": "eva02_tiny_patch14_224", "lora": {"rank": 8}}}, {}, "LoRA"),
         ({"backbone": {"name": "microsoft/beit-base", "lora": {"rank": 8}}}, {}, None),
         ({"backbone": {"name": "google/efficientnet-b0", "pretrained": True}}, {}, "pixels"),
