@@ -80,7 +80,7 @@ def our_loop(name: str, image_size: int, batch_size: int) -> Loop:
     return trial_loop(
         {
             "datasets": [{"name": "random_images", "size": image_size, "targets": [str(DOMAINS)]}],
-            "backbones": ["resnet18"],
+            "backbones": [{"name": "resnet18", "pretrained": False}],
             "methods": [{"name": name, **dict.fromkeys(waits, 0)}],
             "train": train | {"weight_decay": 0, "freeze_batch_norm": True, "precision": "float32"},
             "resources": {"cpus": 1, "gpus": 0},

@@ -80,7 +80,7 @@ def run_dgbench(args: argparse.Namespace, data: Path, precision: str) -> None:
     }
     study = {
         "datasets": [dataset],
-        "backbones": ["resnet18"],
+        "backbones": [{"name": "resnet18", "pretrained": False}],
         "methods": ["erm"],
         "train": train,
         "diagnostics": ["training_error"],

@@ -120,7 +120,7 @@ def main() -> None:
         for method in ("erm", "perfmatch"):
             config = {
                 "datasets": [{"name": "rotated_digits", **data}],
-                "backbones": [backbone],
+                "backbones": [{"name": backbone, "pretrained": False}],
                 "methods": [method],
                 "train": {"steps": ENDLESS, "batch_size": batch_size},
                 "resources": {"cpus": args.threads, "gpus": 0},

@@ -28,6 +28,7 @@ method_defaults:
   vrex: {penalty: {default: 10, loguniform: [0.1, 1.0e+5]}, warmup: *warmup}
   ib_erm: &ib_erm {bottleneck: *weight, bottleneck_warmup: *warmup}
   ib_irm: {<<: [*irm, *ib_erm]}
+  fishr: {warmup: {default: 0.3, uniform: [0, 0.99]}}
   iga: {penalty: {default: 1000, loguniform: [10, 1.0e+5]}}
   cad: &cad {penalty: {default: 0.1, choice: [0.0001, 0.001, 0.01, 0.1, 1, 10, 100]}}
   condcad: *cad

@@ -9,7 +9,7 @@ methods:
   - name: jtt
     label: JTT
     first_epochs: 2
-    upsample: 4
+    upsample: 5
     train:
       {sampling: pooled, batch_size: 32, epochs: 5, eval_every: 1, lr: 1.0e-5, weight_decay: 0.1}
   - {name: dfr, label: DFR, train: {sampling: pooled, batch_size: 32, eval_every: 30000}}

@@ -19,6 +19,7 @@ methods:
       backbone: {name: resnet50.tv_in1k, pretrained: true}
       epochs: 50
       batch_size: 32
+      lr: 0.01
       keep: best
   - name: matchdg
     label: MatchDG (assignment)  # our extension: the paper has no figure for it
@@ -27,6 +28,7 @@ methods:
       backbone: {name: resnet50.tv_in1k, pretrained: true}
       epochs: 50
       batch_size: 32
+      lr: 0.01
       keep: best
       matcher: assignment
   - name: matchdg_hybrid

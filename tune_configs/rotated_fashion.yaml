@@ -14,7 +14,7 @@ datasets:
     objects: 10000
     image_size: 224
     augment: {crop: 0.7, flip: true}
-backbones: [resnet18]
+backbones: [{name: resnet18, pretrained: false}]
 methods:
   - {name: erm, label: ERM, stable_features: {layer: logits}}  # the layer that the paper scored
   - {name: csd, label: CSD}

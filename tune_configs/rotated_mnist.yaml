@@ -12,7 +12,7 @@ datasets:
     targets: [0, 90]
     objects: 2000
     image_size: 224
-backbones: [resnet18]
+backbones: [{name: resnet18, pretrained: false}]
 methods:
   - {name: erm, label: ERM, stable_features: {layer: logits}}  # the layer that the paper scored
   - {name: csd, label: CSD}

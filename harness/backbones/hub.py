@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,10 @@ from dgbench.harness.core.settings import Backbone
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
+PICKLED = "pytorch_model.bin"
+
+# Its telemetry would call the hub even for a model that is on this machine.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 
 def first_line(error: BaseException) -> str:
@@ -19,12 +24,12 @@ def first_line(error: BaseException) -> str:
 
 def pin_revision(backbone: Backbone, repository: str) -> Backbone:
     """With the commit that its revision names. Offline there may be none, and a dry run goes on."""
-    from huggingface_hub import errors, try_to_load_from_cache
+    from huggingface_hub import errors
 
     try:
         # timm's own downloads leave the weights in the cache, and no config.
-        cached = try_to_load_from_cache(repository, WEIGHTS, revision=backbone.revision)
-        name = WEIGHTS if isinstance(cached, str) else CONFIG
+        weights = cached_weights(repository, backbone.revision)
+        name = weights.name if weights else CONFIG
         commit = _hub_file(repository, name, backbone.revision).parent.name
     except errors.RevisionNotFoundError as error:
         raise InputError(
@@ -46,6 +51,13 @@ def revision_of(backbone: Backbone) -> str | None:
     return backbone.pinned.revision or backbone.revision
 
 
+def cached_weights(repository: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    files = (try_to_load_from_cache(repository, n, revision=revision) for n in (WEIGHTS, PICKLED))
+    return next((Path(file) for file in files if isinstance(file, str)), None)
+
+
 def model_file(location: str, name: str, revision: str | None) -> Path | None:
     """A file of a folder or of a repository. None if there is none, or it cannot be fetched."""
     from huggingface_hub import errors
@@ -57,14 +69,14 @@ def model_file(location: str, name: str, revision: str | None) -> Path | None:
     return None
 
 
-def read_json(location: str, name: str, revision: str | None) -> dict[str, Any]:
-    """Empty if there is no such file."""
+def read_json(location: str, name: str, revision: str | None, kind: type = dict) -> Any:
+    """A dict or a list, as `kind` says. Empty if there is no such file."""
     if (file := model_file(location, name, revision)) is None:
-        return {}
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{file} is not a JSON object. Restore the file.") from error
+        return kind()
+    with contextlib.suppress(ValueError):
+        if isinstance(content := json.loads(file.read_bytes()), kind):
+            return content
+    raise InputError(f"{file} is not the JSON that a model has there. Restore the file.")
 
 
 def _hub_file(repository: str, name: str, revision: str | None) -> Path:

@@ -35,6 +35,10 @@ class TransformersFamily(BackboneFamily):
     def local_folder(self) -> Path | None:
         return Path(self.backbone.name) if Path(self.backbone.name).is_absolute() else None
 
+    def is_at_hand(self) -> bool:
+        """Offline a model may not be, and a dry run goes on."""
+        return bool(self.backbone.pinned.revision or self.local_folder())
+
     def saved_name(self, folder: Path) -> str:
         if not folder.is_dir():
             raise InputError(f"{folder} is not there. Copy the model's whole folder.")
@@ -57,8 +61,11 @@ class TransformersFamily(BackboneFamily):
     ) -> Any:
         name, load = self.backbone.name, getattr(library(), auto_class).from_pretrained
         options |= {"revision": revision_of(self.backbone), "trust_remote_code": False}
+        here: dict[str, Any] = {"local_files_only": True}
+        if auto_class == "AutoModel":  # its search for adapters has to be told as well
+            here["adapter_kwargs"] = {"local_files_only": True}
         with contextlib.suppress(Exception):  # what is on this machine needs no word with the hub
-            if is_whole(local := load(name, local_files_only=True, **options)):
+            if is_whole(local := load(name, **here, **options)):
                 return local
         try:
             return load(name, **options)
@@ -90,6 +97,8 @@ class TransformersFamily(BackboneFamily):
 @functools.cache
 def library() -> Any:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # keep to the trial's CPUs
+    # Loading .bin weights would otherwise ask a service of the hub's to convert them.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "true"
     try:
         import transformers
         from huggingface_hub.utils import logging as hub_logging

@@ -11,7 +11,6 @@ from dgbench.harness.backbones.built_in import dense_layers
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.lora import add_lora
 from dgbench.harness.backbones.pins import verify_files
-from dgbench.harness.backbones.settling import settle_backbone as settle_backbone
 from dgbench.harness.backbones.weight_files import load_weights
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import InputKind
@@ -111,7 +110,7 @@ def build_features(
         if weight.ndim == 4:  # Module.to would fail on a backbone that also has a Conv3d
             weight.data = weight.data.to(memory_format=torch.channels_last)
     if backbone.lora:
-        add_lora(model, backbone.lora, backbone.name)
+        add_lora(model, backbone)
     if trunk.mean is not None and trunk.std is not None:
         body = nn.Sequential(Normalize(trunk.mean, trunk.std, trunk.channels), body)
     return Features(body, backbone.dropout, precision, trunk.n_features)
@@ -136,7 +135,3 @@ def describe_backbones() -> dict[str, str]:
         else:
             libraries |= listing
     return single | libraries
-
-
-def backbone_names() -> list[str]:
-    return list(describe_backbones())

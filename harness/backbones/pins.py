@@ -3,17 +3,30 @@
 import functools
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.errors import ChangedInput, InputError
-from dgbench.harness.core.settings import Pinned
+from dgbench.harness.core.settings import Backbone, Pinned
+
+
+def pin_pipeline(backbone: Backbone, **steps: Any) -> Backbone:
+    """With these steps of its model's own pipeline. Those that are None or False are left out.
+
+    Ids follow them, and a stored trial or model is built with those that it was trained with.
+    """
+    pipeline = backbone.pinned.pipeline | {name: step for name, step in steps.items() if step}
+    pinned = backbone.pinned.model_copy(update={"pipeline": pipeline})
+    return backbone.model_copy(update={"pinned": pinned})
 
 
 def pin_files(family: BackboneFamily) -> Pinned:
     backbone, folder = family.backbone, family.local_folder()
-    files = sorted(file for file in folder.iterdir() if file.is_file()) if folder else []
+    # The second pattern finds the weights of sentence-transformers' further layers.
+    found = [*folder.iterdir(), *folder.glob("[0-9]*_*/*model.*")] if folder else []
+    files = sorted(file for file in found if file.is_file())
     digests = {
-        "files": {file.name: _file_digest(file) for file in files},
+        "files": {file.relative_to(folder or "").as_posix(): _file_digest(file) for file in files},
         "weights": backbone.weights and _file_digest(Path(backbone.weights)),
     }
     return backbone.pinned.model_copy(update=digests)

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dgbench.harness.backbones.families import family_of
-from dgbench.harness.backbones.pins import pin_files
-from dgbench.harness.backbones.text import TextModels
+from dgbench.harness.backbones.pins import pin_files, pin_pipeline
 from dgbench.harness.backbones.timm_models import TimmModels, is_timm_name
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import InputKind
@@ -43,34 +42,42 @@ def settle_backbone(
     if settled.revision and family.local_folder():
         raise InputError(f"'{backbone.name}' is a folder, so it has no `revision`. Remove it.")
     pinned = pin_files(family).model_copy(update={"code": version_of(type(family))})
-    return settled.model_copy(update={"pinned": pinned})
+    settled = settled.model_copy(update={"pinned": pinned})
+    return pin_pipeline(settled, adapts_attention=bool(settled.lora))
 
 
-def backbone_identity(backbone: Backbone, kind: InputKind) -> dict[str, Any]:
+def as_in_format_2(backbone: Backbone, kind: InputKind) -> Backbone:
+    """A backbone of a study stored then, when a plain timm name meant random weights."""
+    is_plain = _is_trained_by_name(family_of(backbone, kind)) and is_timm_name(backbone.name)
+    unsaid = is_plain and backbone.pretrained is None
+    return backbone.model_copy(update={"pretrained": False}) if unsaid else backbone
+
+
+def backbone_identity(backbone: Backbone) -> dict[str, Any]:
     """A settled backbone with content in place of paths."""
     pinned = backbone.pinned
     identity = backbone.model_dump(mode="json", exclude_defaults=True, exclude={"pinned"})
-    follows_revision = backbone.revision or not _has_format_1_id(family_of(backbone, kind))
     facts = {
         "name": [sha for _, sha in sorted(pinned.files.items())],
         "weights": pinned.weights,
-        "revision": follows_revision and pinned.revision,
+        "revision": pinned.revision,
         "separator": pinned.separator,
+        "pipeline": pinned.pipeline,
         "code": pinned.code != Pinned().code and pinned.code,
     }
     return identity | {key: value for key, value in facts.items() if value}
 
 
-def trunk_identity(backbone: Backbone, kind: InputKind) -> dict[str, Any]:
+def trunk_identity(backbone: Backbone) -> dict[str, Any]:
     """All that decides a frozen backbone's features."""
-    identity = backbone_identity(backbone, kind)
+    identity = backbone_identity(backbone)
     return {key: value for key, value in identity.items() if key not in ON_TOP}
 
 
 def default_image_size(backbone: Backbone) -> int | None:
     """The size for a dataset that names none. None leaves it to the dataset."""
     family = family_of(backbone, "images")
-    return None if _has_format_1_id(family) else family.image_size()
+    return None if _is_trained_by_name(family) else family.image_size()
 
 
 def backbone_warnings(backbone: Backbone, kind: InputKind, image_size: int | None) -> list[str]:
@@ -85,14 +92,13 @@ def backbone_warnings(backbone: Backbone, kind: InputKind, image_size: int | Non
             )
     elif backbone.frozen or backbone.lora:
         found.append("its weights are random, and stay so. Give it `weights`, or a pretrained one.")
-    return [f"Backbone '{backbone.name}': {warning}" for warning in found]
+    return found
 
 
-def _has_format_1_id(family: BackboneFamily) -> bool:
-    """Such ids hold neither a revision nor an image size that the backbone chose."""
-    backbone = family.backbone
+def _is_trained_by_name(family: BackboneFamily) -> bool:
+    """Whether it is a plain timm name, trained whole. It then adapts to a benchmark's own size."""
     by_name = isinstance(family, TimmModels) and not family.source
-    return (by_name or isinstance(family, TextModels)) and not (backbone.frozen or backbone.lora)
+    return by_name and not (family.backbone.frozen or family.backbone.lora)
 
 
 def _check_settings(family: BackboneFamily, kind: InputKind) -> None:

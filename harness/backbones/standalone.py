@@ -16,6 +16,7 @@ __all__ = [
     "merge_lora",
     "save_architecture",
     "to_restore",
+    "without_weights",
 ]
 
 ARCHITECTURE_FOLDERS = ("text_encoder", "architecture")  # for text, and for the rest
@@ -23,7 +24,7 @@ ARCHITECTURE_FOLDERS = ("text_encoder", "architecture")  # for text, and for the
 
 def to_restore(backbone: Backbone) -> Backbone:
     """The backbone to build for a trial's stored state: with weights only if that lacks them."""
-    return backbone if backbone.lora or backbone.frozen else _without_weights(backbone)
+    return backbone if backbone.lora or backbone.frozen else without_weights(backbone)
 
 
 def save_architecture(backbone: Backbone, kind: InputKind, export: Path) -> None:
@@ -40,12 +41,12 @@ def exported_backbone(backbone: Backbone, kind: InputKind, export: Path) -> Back
         "name": family_of(backbone, kind).saved_name(_folder(kind, export)),
         "revision": None,
         "lora": None,
-        "pinned": Pinned(separator=backbone.pinned.separator),
+        "pinned": Pinned(**backbone.pinned.model_dump(include={"separator", "pipeline"})),
     }
-    return _without_weights(backbone).model_copy(update=bare)
+    return without_weights(backbone).model_copy(update=bare)
 
 
-def _without_weights(backbone: Backbone) -> Backbone:
+def without_weights(backbone: Backbone) -> Backbone:
     options = without_file_options(backbone.options)  # as format 1 has them
     return backbone.model_copy(update={"pretrained": False, "weights": None, "options": options})
 

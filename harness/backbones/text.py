@@ -2,17 +2,19 @@
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 from dgbench.harness.backbones.huggingface import TransformersFamily
-from dgbench.harness.backbones.pins import verify_files
+from dgbench.harness.backbones.pins import pin_pipeline, verify_files
+from dgbench.harness.backbones.sentence_models import Dense, SentenceSteps, build_layers, read_steps
+from dgbench.harness.backbones.text_encoder import TextEncoder, Windows
 from dgbench.harness.core.backbone import Trunk
 from dgbench.harness.core.dataset import InputKind, Texts
 from dgbench.harness.core.errors import InputError
@@ -20,24 +22,9 @@ from dgbench.harness.core.registry import register_backbone
 from dgbench.harness.core.settings import Backbone
 
 CHUNK = 4096  # texts tokenized at once, which bounds the memory in Python lists
+WIDEST_WINDOW = 8192  # tokens; attention's memory grows with their square
 
 _last_tokens: dict[tuple[str, str, int, str], NDArray[np.int32]] = {}
-
-
-class TextEncoder(nn.Module):
-    """Maps `tokenize`'s rows to the mean of their tokens' last hidden states."""
-
-    def __init__(self, transformer: nn.Module, has_types: bool) -> None:
-        super().__init__()
-        self.transformer = transformer
-        self.has_types = has_types
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        ids, mask, types = tokens.long().unbind(1)
-        extra = {"token_type_ids": types} if self.has_types else {}
-        states: Tensor = self.transformer(input_ids=ids, attention_mask=mask, **extra)[0]
-        weights = mask.unsqueeze(-1)
-        return (states.float() * weights).sum(1) / weights.sum(1).clamp(min=1)
 
 
 @register_backbone("huggingface_text")
@@ -56,8 +43,11 @@ class TextModels(TransformersFamily):
 
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
         settled = TextModels(super().settle(folder, text_pairs))
-        backbone = settled.backbone
-        if not (text_pairs and (backbone.pinned.revision or settled.local_folder())):
+        if not settled.is_at_hand():
+            return settled.backbone
+        steps = read_steps(settled.backbone).model_dump(exclude_defaults=True)
+        backbone = pin_pipeline(settled.backbone, sentence=steps, whole=self.backbone.frozen)
+        if not text_pairs:
             return backbone
         tokenizer = settled.tokenizer
         if tokenizer.num_special_tokens_to_add(True) > tokenizer.num_special_tokens_to_add(False):
@@ -67,9 +57,18 @@ class TextModels(TransformersFamily):
         return backbone.model_copy(update={"pinned": pinned})
 
     def build(self, shape: Sequence[int]) -> Trunk:
-        model = self.load_encoder(self.config)
-        encoder = TextEncoder(model, has_types=getattr(self.config, "type_vocab_size", 0) > 1)
-        return Trunk(encoder, int(self.config.hidden_size), model=model)
+        model, steps = self.load_encoder(self.config), self.steps
+        encoder = TextEncoder(
+            model,
+            has_types=getattr(self.config, "type_vocab_size", 0) > 1,
+            steps=steps,
+            layers=build_layers(steps, self.backbone),
+            unpooled=0 if steps.pools_prompt else self._margins()[0],
+            windows=Windows(self._window(model), *self._margins()) if self.reads_whole else None,
+        )
+        widths = [int(self.config.hidden_size) * len(steps.pooling)]
+        widths += [layer.out_features for layer in steps.layers if isinstance(layer, Dense)]
+        return Trunk(encoder, min(widths[-1], steps.n_features or widths[-1]), model=model)
 
     def tokenize(self, texts: Texts) -> NDArray[np.int32]:
         """The next trial in this process gets the same array, so do not write to it."""
@@ -82,6 +81,27 @@ class TextModels(TransformersFamily):
             verify_files(self)
             _last_tokens[key] = tokens
         return _last_tokens[key]
+
+    def token_limit(self, texts: Texts) -> int | None:
+        """Where texts are cut. None: they are read whole."""
+        return None if self.reads_whole else min(texts.max_tokens, *self._own_limits())
+
+    def count_tokens(self, texts: Texts) -> pd.DataFrame:
+        """For each text, uncut: its `tokens`, those that are its `own`, and the `unknown` ones."""
+        added = self.tokenizer.num_special_tokens_to_add(texts.frame.shape[1] == 2)
+        unknown = self.tokenizer.unk_token_id
+        if unknown == self.tokenizer.eos_token_id:  # as in GPT-2, which can spell anything
+            unknown = None
+        counts = [(len(i), len(i) - added, i.count(unknown)) for i, _ in self._encode(texts, None)]
+        return pd.DataFrame(counts, columns=["tokens", "own", "unknown"])
+
+    @property
+    def steps(self) -> SentenceSteps:
+        return SentenceSteps(**self.backbone.pinned.pipeline.get("sentence", {}))
+
+    @property
+    def reads_whole(self) -> bool:
+        return "whole" in self.backbone.pinned.pipeline
 
     def save(self, folder: Path) -> None:
         self.tokenizer.save_pretrained(folder)
@@ -100,41 +120,46 @@ class TextModels(TransformersFamily):
             )
         return tokenizer
 
-    def _tokenize(self, texts: Texts) -> NDArray[np.int32]:
-        tokenizer = self.tokenizer
+    def _own_limits(self) -> list[int]:
         positions = getattr(self.config, "max_position_embeddings", -1)  # -1: any
-        limit = min(n for n in (texts.max_tokens, tokenizer.model_max_length, positions) if n > 0)
+        return [n for n in (self.tokenizer.model_max_length, positions) if n > 0]
+
+    def _window(self, model: nn.Module) -> int:
+        limits = [*self._own_limits(), self.steps.window or WIDEST_WINDOW, WIDEST_WINDOW]
+        table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+        if isinstance(table, nn.Embedding) and table.padding_idx is not None:
+            limits.append(table.num_embeddings - table.padding_idx - 1)  # RoBERTa counts from there
+        return min(limits)
+
+    def _margins(self) -> tuple[int, int]:
+        """How many tokens come before a text's own, with any prompt, and how many after."""
+        prompt = self.steps.prompt.lower() if self.steps.lower_case else self.steps.prompt
+        is_special = self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
+        closing = is_special[::-1].index(0) if 0 in is_special else 0
+        return len(self.tokenizer(prompt)["input_ids"]) - closing, closing
+
+    def _encode(self, texts: Texts, limit: int | None) -> Iterator[tuple[list[int], list[int]]]:
+        """Each text's token ids and type ids."""
+        steps, separator = self.steps, self.backbone.pinned.separator or ""
         columns = [column.fillna("").astype(str).tolist() for _, column in texts.frame.items()]
-        if separator := self.backbone.pinned.separator:
-            columns[1:] = [[separator + text for text in column] for column in columns[1:]]
-        tokens = np.zeros((len(texts.frame), 3, limit), np.int32)
-        tokens[:, 0] = tokenizer.pad_token_id or 0
-        longest = 1
-        for start in range(0, len(tokens), CHUNK):
-            chunk = [column[start : start + CHUNK] for column in columns]
-            coded = tokenizer(*chunk, truncation=True, max_length=limit, return_token_type_ids=True)
-            pairs = zip(coded["input_ids"], coded["token_type_ids"], strict=True)
-            for row, (ids, types) in enumerate(pairs, start):
-                tokens[row, :, : len(ids)] = ids, [1] * len(ids), types
-                longest = max(longest, len(ids))
-        return np.ascontiguousarray(tokens[:, :, :longest])
+        columns[0] = [steps.prompt + text for text in columns[0]]
+        if steps.lower_case:
+            columns = [[text.lower() for text in column] for column in columns]
+        columns[1:] = [[separator + text for text in column] for column in columns[1:]]
+        for start in range(0, len(texts.frame), CHUNK):
+            coded = self.tokenizer(
+                *(column[start : start + CHUNK] for column in columns),
+                truncation=limit is not None,
+                max_length=limit,
+                return_token_type_ids=True,
+            )
+            yield from zip(coded["input_ids"], coded["token_type_ids"], strict=True)
 
-
-def tokenize(texts: Texts, name: str) -> NDArray[np.int32]:
-    return TextModels(Backbone(name=name)).tokenize(texts)
-
-
-def build_text_encoder(name: str, pretrained: bool) -> tuple[nn.Module, int]:
-    """The encoder, and the length of its vectors."""
-    trunk = TextModels(Backbone(name=name, pretrained=pretrained)).build([])
-    return trunk.module, trunk.n_features
-
-
-def check_text_encoder(name: str) -> None:
-    """Fetch the tokenizer and the weights. A folder may hold no weights, to train from scratch."""
-    tokenize(Texts(pd.DataFrame({"text": ["a word"]})), name)
-    build_text_encoder(name, pretrained=not Path(name).is_dir())
-
-
-def save_text_setup(name: str, folder: Path) -> None:
-    TextModels(Backbone(name=name)).save(folder)
+    def _tokenize(self, texts: Texts) -> NDArray[np.int32]:
+        rows = [np.array(row, np.int32) for row in self._encode(texts, self.token_limit(texts))]
+        tokens = np.zeros((len(rows), 3, max([1, *(row.shape[1] for row in rows)])), np.int32)
+        if padding := self.tokenizer.pad_token_id:
+            tokens[:, 0] = padding
+        for padded, row in zip(tokens, rows, strict=True):
+            padded[::2, : row.shape[1]], padded[1, : row.shape[1]] = row, 1
+        return tokens

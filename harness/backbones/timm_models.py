@@ -11,7 +11,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dgbench.harness.backbones.hub import CONFIG, model_file, pin_revision, read_json, revision_of
+from dgbench.harness.backbones.framing import Framing
+from dgbench.harness.backbones.hub import (
+    CONFIG,
+    PICKLED,
+    cached_weights,
+    model_file,
+    pin_revision,
+    read_json,
+    revision_of,
+)
+from dgbench.harness.backbones.pins import pin_pipeline
 from dgbench.harness.backbones.vision import VisionModels
 from dgbench.harness.core.backbone import BackboneFamily, Trunk
 from dgbench.harness.core.dataset import InputKind
@@ -21,6 +31,7 @@ from dgbench.harness.core.settings import Backbone
 
 HUB, FOLDER = "hf-hub", "local-dir"
 OVERLAY = "pretrained_cfg_overlay"
+USUAL_CROP = 0.875  # timm's, where a model names none
 # What timm's modules call the function that renames and resizes a checkpoint's tensors.
 CONVERTERS = ("checkpoint_filter_fn", "_filter_fn", "_filter_torchvision_pretrained")
 
@@ -45,10 +56,20 @@ class TimmModels(BackboneFamily):
 
         return dict.fromkeys(timm.list_models(), "timm")
 
-    def pretrained_by_default(self) -> bool:
-        return bool(self.source or self.backbone.frozen or self.backbone.lora)
-
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
+        backbone = self._located(folder)
+        if not (backbone.frozen and (backbone.pretrained or backbone.weights)):
+            return backbone
+        config = TimmModels(backbone)._config()
+        framing = Framing(
+            kept=min(config.get("crop_pct") or USUAL_CROP, 1.0),
+            squeezed=config.get("crop_mode") in ("squash", "border"),
+            resample=config.get("interpolation") or "bicubic",
+            odd_margin="to_even",
+        )
+        return pin_pipeline(backbone, framing=framing.model_dump())
+
+    def _located(self, folder: Path) -> Backbone:
         backbone = _with_weights_from_options(self.backbone)
         if self.source == FOLDER:
             local = folder.absolute() / Path(self.location).expanduser()
@@ -74,10 +95,17 @@ class TimmModels(BackboneFamily):
         options: dict[str, Any] = {"num_classes": 0, "in_chans": shape[0], **self.backbone.options}
         if self._config().get("fixed_input_size") and self._can_be_built_for(shape[1:]):
             options.setdefault("img_size", tuple(shape[1:]))
-        if revision and self.source == HUB:
-            name = f"{name}@{revision}"
-        elif revision and (repository := self._repository()):
-            options[OVERLAY] = {**options.get(OVERLAY, {}), "hf_hub_id": f"{repository}@{revision}"}
+        repository = self.location.partition("@")[0] if self.source == HUB else self._repository()
+        if revision and repository:
+            weights, overlay = cached_weights(repository, revision), options.get(OVERLAY, {})
+            # Given the repository, timm would first ask the hub for safetensors.
+            pickled = weights if weights and weights.name == PICKLED else None
+            if self.source == HUB:
+                name = f"{FOLDER}:{pickled.parent}" if pickled else f"{name}@{revision}"
+            elif pickled:
+                options[OVERLAY] = {**overlay, "file": str(pickled), "custom_load": False}
+            else:
+                options[OVERLAY] = {**overlay, "hf_hub_id": f"{repository}@{revision}"}
         model: Any = timm.create_model(name, pretrained=bool(self.backbone.pretrained), **options)
         n_features = getattr(model, "head_hidden_size", model.num_features)
         config = model.pretrained_cfg
@@ -86,11 +114,6 @@ class TimmModels(BackboneFamily):
     def image_size(self) -> int | None:
         size: Sequence[int] | None = self._config().get("input_size")
         return size[-1] if size else None
-
-    def warnings(self) -> list[str]:
-        if "file" in self.backbone.options.get(OVERLAY, {}):
-            return [f"timm reads {OVERLAY}.file only if it is `pretrained`. Give it as `weights`."]
-        return []
 
     def local_folder(self) -> Path | None:
         return Path(self.location) if self.source == FOLDER else None
@@ -176,6 +199,11 @@ def _with_weights_from_options(backbone: Backbone) -> Backbone:
     if not isinstance(overlay := options.get(OVERLAY, {}), dict):
         raise InputError(f"`options.{OVERLAY}` takes keys and values, such as {{mean: [0, 0, 0]}}.")
     file = options.get("checkpoint_path") or (backbone.pretrained and overlay.get("file"))
+    if not file and "file" in overlay:
+        raise InputError(
+            f"With `pretrained: false`, timm ignores `options.{OVERLAY}.file`. Give the file as "
+            "`weights`, or remove it."
+        )
     if not file:
         return backbone
     if backbone.weights:

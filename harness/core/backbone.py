@@ -1,9 +1,9 @@
 """The backbone contract: what maps inputs to features, and how those inputs are prepared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,9 +89,3 @@ class BackboneFamily:
     def saved_name(self, folder: Path) -> str:
         """The name under which it is built from what `save` wrote."""
         return self.backbone.name
-
-
-def weights_changed(stored: Mapping[str, Any], planned: Mapping[str, Any]) -> bool:
-    """Whether two specs' backbones are known to start from different revisions on the hub."""
-    revisions = {(backbone.get("pinned") or {}).get("revision") for backbone in (stored, planned)}
-    return len(revisions - {None}) > 1

@@ -18,7 +18,6 @@ from filelock import Timeout
 from numpy.typing import NDArray
 
 from dgbench.harness.core.dataset import cache_folder
-from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.locks import file_lease
 
 KEY = np.dtype("S16")
@@ -101,7 +100,7 @@ class FeatureCache:
         try:
             yield
         except OSError as error:
-            raise InputError(
+            raise OSError(
                 f"Cannot write the feature cache in {self.folder}: {error}. Make room there, or "
                 "set DGBENCH_CACHE to another folder."
             ) from error

@@ -3,6 +3,7 @@
 from dgbench.harness.config.reading import Study
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Cell, StoredRun, StudyIndex
+from dgbench.harness.core.records import FORMAT_VERSION
 from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.merging import take_headlines
 
@@ -21,6 +22,7 @@ def make_index(
         folder=str(study.backbone_folder),
         plugins=[plugin.to_stored() for plugin in study.plugins],
         bfloat16=bfloat16,
+        format_version=study.rerun.run.format_version if study.rerun else FORMAT_VERSION,
     )
     key = digest(run.model_dump(mode="json"))
     is_comparable = study.document.overridden <= PROTOCOL_NEUTRAL

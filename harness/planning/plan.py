@@ -126,7 +126,7 @@ def make_plan(
         bfloat16 = bool(gpus) and hardware.bfloat16
     plan = Plan(study, EarlierWork.read(study, store), gpus, bfloat16)
 
-    backbones = SettledBackbones(study.backbone_folder, plan.earlier.versions)
+    backbones = SettledBackbones(study.backbone_folder, plan.earlier.versions, study.rerun)
     for recipe in study.recipes:
         _search_rate(recipe, scenarios, backbones, problems)
     _check_size(study, scenarios, problems)

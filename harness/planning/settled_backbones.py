@@ -4,13 +4,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.settling import (
+    as_in_format_2,
     backbone_identity,
     backbone_warnings,
     default_image_size,
     settle_backbone,
 )
+from dgbench.harness.backbones.text import TextModels
+from dgbench.harness.backbones.text_coverage import unread_text
+from dgbench.harness.config.rerun import Rerun
+from dgbench.harness.core.dataset import Texts
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.data.loading import load_examples
 from dgbench.harness.planning.earlier_work import CodeVersions
 from dgbench.harness.planning.scenarios import Scenario
 
@@ -26,24 +33,34 @@ class SettledBackbone:
 class SettledBackbones:
     folder: Path  # where their paths start
     versions: CodeVersions
+    rerun: Rerun | None = None
     _settled: dict[tuple[str, str, bool], SettledBackbone] = field(default_factory=dict)
-    _warnings: dict[tuple[str, str, int | None], list[str]] = field(default_factory=dict)
+    _warnings: dict[tuple[object, ...], list[str]] = field(default_factory=dict)
 
     def settle(self, written: Backbone, scenario: Scenario) -> SettledBackbone:
         kind = scenario.kind
         key = written.model_dump_json(), kind, scenario.text_pairs
         if key not in self._settled:
+            if self.rerun and self.rerun.run.format_version <= 2:
+                written = as_in_format_2(written, kind)
             backbone = settle_backbone(
                 written, kind, self.folder, scenario.text_pairs, self.versions.of
             )
             size = default_image_size(backbone) if kind == "images" else None
-            identity = backbone_identity(backbone, kind)
+            identity = backbone_identity(backbone)
             self._settled[key] = SettledBackbone(backbone, identity, size)
         return self._settled[key]
 
     def warnings(self, written: Backbone, scenario: Scenario) -> list[str]:
-        key = written.model_dump_json(), scenario.kind, scenario.image_size
+        domains = frozenset([*scenario.sources, *scenario.validation_domains, *scenario.targets])
+        key = written.model_dump_json(), scenario.fingerprint, scenario.image_size, domains
         if key not in self._warnings:
             backbone = self.settle(written, scenario).backbone
-            self._warnings[key] = backbone_warnings(backbone, scenario.kind, scenario.image_size)
+            found = backbone_warnings(backbone, scenario.kind, scenario.image_size)
+            family = family_of(backbone, scenario.kind)
+            if isinstance(family, TextModels) and family.is_at_hand():
+                examples = load_examples(scenario.dataset, 0)
+                assert isinstance(examples.inputs, Texts)
+                found += unread_text(family, examples.inputs, examples.table["domain"])
+            self._warnings[key] = [f"Backbone '{backbone.name}': {each}" for each in found]
         return self._warnings[key]

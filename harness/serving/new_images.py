@@ -9,21 +9,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dgbench.harness.backbones.framing import framing_of
 from dgbench.harness.core.activities import counted
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
-from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.decoding import UnreadableImage, read_image, value_span
 from dgbench.harness.data.pixel_ranges import Span, range_doubt, range_problem
 from dgbench.harness.readers.embedded_images import image_columns, unpack_images
 from dgbench.harness.readers.image_paths import find_images, printable
 from dgbench.harness.readers.table_files import PARQUET
 from dgbench.harness.readers.table_format import some
-from dgbench.harness.serving.model import DESCRIPTION
+from dgbench.harness.serving.model import DESCRIPTION, Description
 from dgbench.harness.training.augment import LUMA
 from dgbench.harness.training.inputs import as_network_images
 
 USUAL_COLUMN = "image"
+FEW = 10  # so few images may all be dark by nature
 
 log = logging.getLogger("dgbench")
 
@@ -55,10 +56,12 @@ def _embedded(table: Path, folder: Path) -> list[tuple[str, Path]]:
 
 
 def image_batches(
-    card: ModelCard, images: list[tuple[str, Path]], batches: Sequence[Indices]
+    card: Description, images: list[tuple[str, Path]], batches: Sequence[Indices]
 ) -> Iterator[Tensor]:
     """Raises once it has tried them all, if any cannot be read."""
     channels, size, _ = card.preprocessing["stored"]
+    if framing := framing_of(card.backbone):
+        size = min(card.shape[1:])
     given = card.preprocessing.get("pixel_range")
     pixel_range, unreadable = given and (given[0], given[1]), []
     spans: list[Span] = []
@@ -66,7 +69,8 @@ def image_batches(
         pixels = []
         for name, path in (images[place] for place in batch):
             try:
-                pixels.append(_with_channels(read_image(path, size, pixel_range), channels))
+                rgb = read_image(path, size, pixel_range, frame=framing)
+                pixels.append(_with_channels(rgb, channels))
                 spans += filter(None, [value_span(path.read_bytes())])
             except UnreadableImage as error:
                 unreadable.append(f"  {name}: {error.reason}")
@@ -74,9 +78,14 @@ def image_batches(
             yield as_network_images(torch.from_numpy(np.stack(pixels)), card.shape)
     if unreadable:
         raise InputError("\n".join(["Unreadable images to repair or remove:", *unreadable]))
-    # A few images may be dark by nature, so what would stop a study only warns here.
-    if spans and (doubt := range_problem(spans, pixel_range) or range_doubt(spans, pixel_range)):
-        log.warning("%s It goes under `preprocessing` in %s.", doubt, DESCRIPTION)
+    problem, place = (
+        range_problem(spans, pixel_range),
+        f"It goes under `preprocessing` in {DESCRIPTION}.",
+    )
+    if problem and len(spans) > max(FEW, len(images) / 10):
+        raise InputError(f"{problem} {place}")
+    if spans and (doubt := problem or range_doubt(spans, pixel_range)):
+        log.warning("%s %s", doubt, place)
 
 
 def _with_channels(rgb: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:

@@ -45,7 +45,7 @@ class FeatureSet:
 
         reading = [self.shape, *map(self.preprocessing.get, ("stored", "pixel_range"))]
         decoder = DECODER if isinstance(inputs, ImageFiles) else None
-        trunk = trunk_identity(self.backbone, self.kind)
+        trunk = trunk_identity(self.backbone)
         self.cache = FeatureCache(
             digest([FEATURES_VERSION, trunk, reading, decoder, self.precision])
         )

@@ -51,7 +51,7 @@ def plugin(tmp_path):
 def test_every_family_keeps_the_contract(request, family):
     fixture = request.getfixturevalue
     name = {
-        "timm": lambda: "test_resnet",
+        "timm": lambda: f"local-dir:{fixture('timm_folder')[1]}",
         "huggingface_vision": lambda: str(fixture("tiny_vision")("resnet")[1]),
         "huggingface_text": lambda: str(fixture("tiny_text_encoder")),
     }.get(family, lambda: family)()

@@ -1,14 +1,23 @@
 """Backbones as a user meets them: in a study's file, run from another folder."""
 
+import http.server
 import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
 
+import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
 import timm
 import torch
+from PIL import Image
 
-from dgbench.harness import InputError
+from dgbench.harness import InputError, export, predict
+from dgbench.harness.backbones.hub import PICKLED
 from dgbench.harness.results.store import weights_file
 
 WAYS_TO_NAME_A_FILE = {
@@ -37,7 +46,7 @@ def text_study(tmp_path):
         data = {"name": "text", "path": str(tmp_path / "texts.csv"), "text_columns": list(columns)}
         return {
             "datasets": [data | {"targets": ["y"]}],
-            "backbones": [str(encoder)],
+            "backbones": [encoder if isinstance(encoder, dict) else str(encoder)],
             "methods": ["erm"],
             "train": {"steps": 1},
         }
@@ -112,7 +121,7 @@ def test_an_unknown_backbone_gets_one_line(study, train):
 def test_crossvit_takes_a_size_that_its_patches_do_not_tile(study, train, records):
     small = {"objects": 10, "image_size": 64, "sources": [30], "targets": [0]}
     options = {"embed_dim": [6, 12], "depth": [[1, 1, 0]]}
-    backbone = {"name": "crossvit_tiny_240", "options": options}
+    backbone = {"name": "crossvit_tiny_240", "pretrained": False, "options": options}
     (record,) = records(train(study(backbone, small, batch_size=2)))
     assert record.state == "done"
 
@@ -130,6 +139,73 @@ def test_gpt2_tells_a_pairs_texts_apart(text_study, tiny_gpt2, train, records):
     study["train"] = {"steps": 40, "optimizer": "adam", "lr": 0.02}
     (record,) = records(train(study))
     assert record.history.metrics["accuracy"]["target"]["y"][record.kept] == 100
+
+
+def test_a_frozen_encoder_learns_from_a_texts_end_and_its_export_too(
+    text_study, tiny_text_encoder, train, tmp_path
+):
+    texts = [
+        "the film was " * (20 + row // 2) + ["good ", "bad "][row % 2] * 30 for row in range(40)
+    ]
+    study = text_study({"name": str(tiny_text_encoder), "frozen": True}, text=texts)
+    study["train"] = {"steps": 60, "optimizer": "adam", "lr": 0.02}
+    export(train(study).location, method="erm", out=tmp_path / "model")
+    assert predict(tmp_path / "model", texts)["label"].tolist() == list("pq") * 20
+
+
+def test_what_a_frozen_model_crops_away_is_unseen_by_its_export(
+    transformers, tiny_vision, train, records, tmp_path
+):
+    """The centre's colour is the label, and the sides have either colour."""
+    folder, rng = tiny_vision("resnet")[1], np.random.default_rng(0)
+    processor = transformers.MobileViTImageProcessor(size={"shortest_edge": 36}, crop_size=32)
+    processor.save_pretrained(folder)
+    for row in range(60):
+        pixels = rng.integers(0, 50, (36, 144, 3), np.uint8)
+        pixels[:, np.r_[:50, 94:144], 2 * rng.integers(2)] += rng.integers(200, dtype=np.uint8)
+        pixels[:, 50:94, 2 * (row % 2)] += 40
+        (place := tmp_path / "images" / "xyz"[row % 3] / "pq"[row % 2]).mkdir(0o755, True, True)
+        Image.fromarray(pixels).save(place / f"{row}.png")
+    store = train(
+        {
+            "datasets": [
+                {"name": "image_folder", "root": str(tmp_path / "images"), "targets": "z"}
+            ],
+            "backbones": [{"name": str(folder), "frozen": True}],
+            "methods": ["erm"],
+            "train": {"steps": 30, "optimizer": "adam", "lr": 0.02},
+        }
+    )
+    (record,) = records(store)
+    assert record.history.metrics["accuracy"]["target"]["z"][record.kept] == 100
+    export(store.location, method="erm", out=tmp_path / "model")
+    labelled = predict(tmp_path / "model", tmp_path / "images" / "z")
+    assert labelled["label"].tolist() == labelled["input"].str[0].tolist()
+
+
+def test_a_cached_model_with_only_bin_weights_asks_the_hub_nothing(
+    tiny_text_encoder, publish, tmp_path
+):
+    folder, asked = shutil.copytree(tiny_text_encoder, tmp_path / "bert"), []
+    torch.save(safetensors.torch.load_file(folder / "model.safetensors"), folder / PICKLED)
+    (folder / "model.safetensors").unlink()
+    publish(folder, "lab/bert", "a")
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def log_message(self, *_):  # it has no methods, so refuses and logs every request
+            asked.append(self.path)
+
+    check = "from dgbench.harness import check_backbone; check_backbone('lab/bert', kind='text')"
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = os.environ | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": "0",
+        }
+        subprocess.run([sys.executable, "-c", check], env=env, check=True)
+        hub.shutdown()
+    assert asked == []
 
 
 def test_a_text_encoder_that_cannot_read_the_texts_is_refused(

@@ -2,7 +2,8 @@ import pytest
 import timm
 import torch
 
-from dgbench.harness.backbones.networks import build_network, settle_backbone
+from dgbench.harness.backbones.networks import build_network
+from dgbench.harness.backbones.settling import settle_backbone
 from dgbench.harness.core.settings import Backbone
 
 NAMES = ["mlp", "lenet", "small_cnn", "resnet10t", "test_vit", "mobilenetv3_small_050"]
@@ -31,8 +32,8 @@ def test_the_mlp_is_the_papers():
     assert shapes == [(100, 2), (100, 100), (2, 100)]
 
 
-def test_pretrained_weights_are_pinned_by_their_tag():
-    settled = settle_backbone(Backbone(name="resnet18", pretrained=True), "images")
+def test_pretrained_weights_are_pinned_by_their_tag(publish):
+    settled = settle_backbone(Backbone(name="resnet18"), "images")
     assert settled.name == f"resnet18.{timm.get_pretrained_cfg('resnet18').tag}"
 
 

@@ -3,8 +3,10 @@ import shutil
 import pytest
 import safetensors.torch
 import torch
+from torch import nn
 
 from dgbench.harness import export, load_model
+from dgbench.harness.backbones.lora import add_lora, check_adapters
 from dgbench.harness.backbones.networks import build_network, load_trained_state, trained_state
 from dgbench.harness.backbones.settling import settle_backbone
 from dgbench.harness.backbones.standalone import merge_lora
@@ -42,6 +44,64 @@ def test_merging_adds_the_scaled_product_to_the_first_weights(tiny_vision):
         expected[key.removeprefix("features.").replace("lora_A.default.", "")] += update
     merge_lora(network)
     torch.testing.assert_close(network.features.state_dict(), expected)
+
+
+def adapted(module):
+    add_lora(module, settle_backbone(Backbone(name="small_cnn", lora=True), "images"))
+    return module
+
+
+def assert_every_adapter_trains(network, x):
+    first = network.eval()(x)
+    adapters = [weight for key, weight in network.named_parameters() if "lora_" in key]
+    optimizer = torch.optim.Adam(adapters, 0.01)
+    for _ in range(2):
+        (network(x) - 1).square().sum().backward()
+        optimizer.step()
+    assert adapters and all(weight.grad is not None and weight.grad.any() for weight in adapters)
+    assert all("lora_" in key for key in network.state_dict() if "attn" in key)
+    with torch.no_grad():  # where torch's layers take a fast path
+        trained = network(x)
+        merge_lora(network)
+        torch.testing.assert_close(network(x), trained, atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(trained, first)
+    assert not any("lora" in key or "parametrizations" in key for key in network.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("beit_base_patch16_224", {}),
+        ("eva02_tiny_patch14_224", {"patch_size": 16}),
+        ("vit_small_patch16_dinov3_qkvb", {}),
+        ("swinv2_tiny_window8_256", {"depths": [1], "num_heads": [2]}),
+    ],
+)
+def test_adapters_train_where_a_model_reads_a_layers_weight(name, options):
+    small = {"embed_dim": 16} | ({} if "depths" in options else {"depth": 1, "num_heads": 2})
+    torch.manual_seed(0)
+    backbone = Backbone(name=name, pretrained=False, lora=True, options=small | options)
+    network = build_network(settle_backbone(backbone, "images"), "images", [3, 32, 32], 2)
+    with torch.no_grad():  # SwinV2's and DINOv3's blocks start switched off
+        for key, weight in network.named_buffers():
+            if "gamma" in key or ("norm" in key and key.endswith("weight")):
+                weight.fill_(1)
+    assert_every_adapter_trains(network, torch.rand(2, 3, 32, 32))
+
+
+def test_torchs_own_attention_is_adapted():
+    torch.manual_seed(0)
+    layer = adapted(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True))
+    assert sum("lora_A" in key for key in layer.state_dict()) == 4
+    assert_every_adapter_trains(layer, torch.rand(2, 5, 8))
+
+
+def test_an_adapter_that_no_gradient_reaches_is_refused():
+    trunk, x = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3)), torch.rand(2, 3)
+    check_adapters(adapted(trunk), x, "mine")
+    trunk[0].register_forward_hook(lambda layer, inputs, output: output.detach())
+    with pytest.raises(InputError, match="cannot train 1 of the 2 layers of 'mine', such as 0:"):
+        check_adapters(trunk, x, "mine")
 
 
 def test_a_backbone_without_linear_layers_is_refused():

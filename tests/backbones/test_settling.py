@@ -1,4 +1,3 @@
-import hashlib
 import shutil
 
 import pytest
@@ -7,43 +6,52 @@ import torch
 
 from dgbench.harness.backbones.networks import build_network, build_trunk
 from dgbench.harness.backbones.settling import (
+    as_in_format_2,
     backbone_identity,
     backbone_warnings,
     default_image_size,
     settle_backbone,
     trunk_identity,
 )
+from dgbench.harness.backbones.timm_models import OVERLAY
 from dgbench.harness.core import Backbone, InputError
-from dgbench.harness.core.backbone import weights_changed
 
 
 def identity(kind="images", **settings):
-    return backbone_identity(settle_backbone(Backbone(**settings), kind), kind)
+    return backbone_identity(settle_backbone(Backbone(**settings), kind))
 
 
-def test_format_1_identities_stay(tiny_text_encoder, publish):
-    publish(tiny_text_encoder, "lab/bert", "a")
-    publish(tiny_text_encoder, "timm/resnet18.a1_in1k", "b")
-    files = [
-        hashlib.sha256(f.read_bytes()).hexdigest() for f in sorted(tiny_text_encoder.iterdir())
-    ]
-    assert identity("rows", name="mlp", width=7) == {"name": "mlp", "pretrained": False, "width": 7}
-    assert identity("text", name=str(tiny_text_encoder)) == {"name": files, "pretrained": True}
-    for kind, name in (("text", "lab/bert"), ("images", "resnet18.a1_in1k")):
-        assert identity(kind, name=name, pretrained=True) == {"name": name, "pretrained": True}
-    assert default_image_size(Backbone(name="vit_base_patch16_384", pretrained=True)) is None
+@pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin"])
+def test_a_plain_timm_name_starts_from_its_weights(publish, tmp_path, file):
+    published = timm.create_model("test_resnet")
+    timm.models._hub.save_for_hf(published, tmp_path / "m", safe_serialization="bin" not in file)
+    publish(tmp_path / "m", "timm/test_resnet.r160_in1k", "a")
+    backbone = settle_backbone(Backbone(name="test_resnet"), "images")
+    trunk = build_network(backbone, "images", [3, 32, 32], 2).features.body[1]
+    assert torch.equal(trunk.conv1[0].weight, published.conv1[0].weight)
+    assert default_image_size(backbone) is None
 
 
-def test_a_new_revision_is_noticed_where_the_id_stays(tiny_text_encoder, publish):
-    settled = []
+@pytest.mark.parametrize(
+    ("kind", "settings", "pretrained"),
+    [
+        ("images", {"name": "resnet18"}, False),
+        ("images", {"name": "resnet18.a1_in1k"}, False),
+        ("images", {"name": "resnet18", "pretrained": True}, True),
+        ("images", {"name": "resnet18", "frozen": True}, None),
+        ("images", {"name": "hf-hub:timm/resnet18.a1_in1k"}, None),
+        ("images", {"name": "my_folder"}, None),
+        ("text", {"name": "gpt2"}, None),
+    ],
+)
+def test_a_study_stored_by_format_2_keeps_its_meaning(kind, settings, pretrained):
+    assert as_in_format_2(Backbone(**settings), kind).pretrained is pretrained
+
+
+def test_a_new_revision_gives_a_new_id(tiny_text_encoder, publish):
     for digit in "ab":
         commit = publish(tiny_text_encoder, "lab/bert", digit)
-        settled.append(settle_backbone(Backbone(name="lab/bert"), "text").model_dump())
-        assert settled[-1]["pinned"]["revision"] == commit
-        for new in ({"frozen": True}, {"lora": True}, {"revision": "main"}):
-            assert identity("text", name="lab/bert", **new)["revision"] == commit
-    assert weights_changed(*settled)
-    assert not weights_changed({"name": "lab/bert"}, settled[1])
+        assert identity("text", name="lab/bert")["revision"] == commit
 
 
 def test_a_trial_loads_the_revision_that_was_planned(tiny_vision, publish):
@@ -51,8 +59,8 @@ def test_a_trial_loads_the_revision_that_was_planned(tiny_vision, publish):
     planned, x = settle_backbone(Backbone(name="lab/eye"), "images"), torch.rand(1, 3, 32, 32)
     before = build_trunk(planned, "images", [3, 32, 32])(x)
     publish(tiny_vision("resnet")[1], "lab/eye", "b")
-    assert identity(name="lab/eye") != backbone_identity(planned, "images")
-    assert identity(name="lab/eye", revision="a" * 40) == backbone_identity(planned, "images")
+    assert identity(name="lab/eye") != backbone_identity(planned)
+    assert identity(name="lab/eye", revision="a" * 40) == backbone_identity(planned)
     torch.testing.assert_close(build_trunk(planned, "images", [3, 32, 32])(x), before)
 
 
@@ -62,9 +70,9 @@ def test_ids_follow_content_and_a_worker_refuses_other_content(tmp_path):
     shutil.copy(first, second)
     planned = settle_backbone(Backbone(name="test_resnet", weights="first.pth"), "images", tmp_path)
     for same in ({"weights": second}, {"options": {"checkpoint_path": str(second)}}):
-        assert identity(name="test_resnet", **same) == backbone_identity(planned, "images")
+        assert identity(name="test_resnet", **same) == backbone_identity(planned)
     torch.save(timm.create_model("test_resnet").state_dict(), first)
-    assert identity(name="test_resnet", weights=first) != backbone_identity(planned, "images")
+    assert identity(name="test_resnet", weights=first) != backbone_identity(planned)
     with pytest.raises(InputError, match="not the file that the study was planned with"):
         build_network(planned, "images", [3, 32, 32], 2)
 
@@ -82,7 +90,7 @@ def test_the_layers_on_a_frozen_trunk_are_no_part_of_it():
         settle_backbone(Backbone(name="small_cnn", frozen=True, **more), "images")
         for more in ({}, {"width": 9, "depth": 2, "dropout": 0.5, "views": 1})
     )
-    assert trunk_identity(plain, "images") == trunk_identity(wide, "images")
+    assert trunk_identity(plain) == trunk_identity(wide)
     x, state = torch.rand(2, 3, 16, 16), torch.get_rng_state()
     features = build_trunk(plain, "images", [3, 16, 16])(x)
     assert torch.equal(state, torch.get_rng_state())
@@ -108,12 +116,17 @@ def test_depth_0_is_one_linear_layer(settings):
         ("images", {"name": "resnet18", "views": 2}, "`views` are cached for a frozen"),
         ("images", {"name": "resnet18", "depth": 0}, "add `frozen: true`"),
         ("images", {"name": "lenet", "revision": "main"}, "not on the Hugging Face hub"),
-        ("images", {"name": "resnet18", "revision": "main"}, "no `revision`"),
+        ("images", {"name": "resnet18", "pretrained": False, "revision": "main"}, "no `revision`"),
         ("images", {"name": "lenet", "weights": "absent.pth"}, r"absent\.pth: No such file"),
         ("images", {"name": "local-dir:absent"}, "a folder that timm saved"),
         ("images", {"name": "./models/absent"}, "is no folder"),
         ("images", {"name": "resnet18.nope"}, "Its tags for that model: a1_in1k"),
-        ("rows", {"name": "resnet18"}, "this is a table"),
+        (
+            "images",
+            {"name": "resnet18", "pretrained": False, "options": {OVERLAY: {"file": "a.pth"}}},
+            "Give the file as `weights`",
+        ),
+        ("rows", {"name": "resnet18", "pretrained": False}, "this is a table"),
         ("text", {"name": "mlp"}, "cannot read text"),
     ],
 )

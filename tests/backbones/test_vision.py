@@ -1,11 +1,15 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import safetensors.torch
+import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
+from PIL import Image
 
+from dgbench.harness.backbones.framing import framing_of
 from dgbench.harness.backbones.networks import build_network, build_trunk
 from dgbench.harness.backbones.settling import (
     backbone_warnings,
@@ -13,6 +17,7 @@ from dgbench.harness.backbones.settling import (
     settle_backbone,
 )
 from dgbench.harness.core import Backbone, InputError
+from dgbench.harness.data.decoding import read_image
 
 # What transformers' own classifiers, or its image embeddings, start from.
 FEATURES = {
@@ -34,17 +39,87 @@ def pixels(size):
     return torch.randint(0, 256, (2, 3, size, size), dtype=torch.uint8, generator=generator)
 
 
+def photograph(file, size):
+    """Smooth, and different all over, so that a shift of one pixel shows."""
+    coarse = np.random.default_rng(0).integers(0, 256, (9, 9, 3), np.uint8)
+    Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).save(file)
+    return Image.open(file)
+
+
+def frozen_features(name, file, size=None):
+    """Its features, and the pixels that reach the model."""
+    backbone = settle_backbone(Backbone(name=str(name), frozen=True), "images")
+    size = size or default_image_size(backbone)
+    trunk, seen = build_trunk(backbone, "images", [3, size, size]), []
+    getattr(trunk.body[1], "transformer", trunk.body[1]).register_forward_pre_hook(
+        lambda _, given, named: seen.append(given[0] if given else named["pixel_values"]),
+        with_kwargs=True,
+    )
+    image = torch.from_numpy(read_image(file, size, frame=framing_of(backbone)))
+    return trunk(image[None] / 255), seen[0]
+
+
+def assert_same_pixels(actual, expected):
+    """To within 1% of their range, as Pillow and torch round differently."""
+    torch.testing.assert_close(actual, expected, rtol=0, atol=np.ptp(expected.numpy()) / 100)
+
+
 def processed(transformers, name, images):
     processor = transformers.AutoImageProcessor.from_pretrained(name, local_files_only=True)
-    options = {"do_resize": False, "do_center_crop": False, "return_tensors": "pt"}
-    return processor(list(images), **options).pixel_values
+    return processor(images, return_tensors="pt").pixel_values
+
+
+SQUARE = {"height": 32, "width": 32}
+PROCESSORS = [
+    ("Bit", {"size": {"shortest_edge": 37}, "crop_size": SQUARE}),
+    ("CLIP", {"size": {"shortest_edge": 32}, "crop_size": SQUARE}),
+    ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.875}),
+    ("DeiT", {"size": {"height": 40, "width": 40}, "crop_size": SQUARE}),
+    ("EfficientNet", {"size": SQUARE, "resample": 2}),
+    ("EfficientNet", {"size": SQUARE, "rescale_offset": True, "include_top": False}),
+    ("Levit", {"size": {"shortest_edge": 32}, "crop_size": SQUARE}),
+    ("MobileViT", {"size": {"shortest_edge": 36}, "crop_size": SQUARE}),
+    ("PoolFormer", {"size": {"shortest_edge": 32}, "crop_size": SQUARE}),
+    ("Siglip", {"size": SQUARE}),
+]
+
+
+@pytest.mark.parametrize(("name", "settings"), PROCESSORS)
+def test_a_frozen_model_gets_its_processors_pixels(
+    transformers, tiny_vision, tmp_path, name, settings
+):
+    folder, file = tiny_vision("resnet")[1], tmp_path / "photo.png"
+    getattr(transformers, f"{name}ImageProcessor")(**settings).save_pretrained(folder)
+    for size in [(90, 61), (50, 83)]:
+        expected = processed(transformers, folder, photograph(file, size))
+        assert_same_pixels(frozen_features(folder, file)[1], expected)
+
+
+def test_at_another_size_the_crop_keeps_its_share(transformers, tiny_vision, tmp_path):
+    folder, file = tiny_vision("resnet")[1], tmp_path / "photo.png"
+    transformers.BitImageProcessor(size={"shortest_edge": 40}, crop_size=32).save_pretrained(folder)
+    doubled = transformers.BitImageProcessor(size={"shortest_edge": 80}, crop_size=64)
+    expected = doubled(photograph(file, (150, 100)), return_tensors="pt").pixel_values
+    assert_same_pixels(frozen_features(folder, file, 64)[1], expected)
+
+
+@pytest.mark.parametrize("crop_mode", ["center", "squash"])
+def test_a_frozen_timm_model_gets_timms_pixels(timm_folder, tmp_path, crop_mode):
+    saved, file = timm_folder[1] / "config.json", tmp_path / "photo.png"
+    config = json.loads(saved.read_text())
+    own = config["pretrained_cfg"]
+    own |= {"input_size": [3, 32, 32], "crop_pct": 0.9, "crop_mode": crop_mode}
+    saved.write_text(json.dumps(config))
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(pretrained_cfg=own))
+    expected = transform(photograph(file, (90, 61)))[None]
+    assert_same_pixels(frozen_features(f"local-dir:{timm_folder[1]}", file)[1], expected)
 
 
 @pytest.mark.parametrize("name", FEATURES)
 def test_normalisation_and_pooling_are_transformers_own(transformers, tiny_vision, name):
     model, folder = tiny_vision(name)
     images, trunk = pixels(32), trunk_of(folder)
-    expected = FEATURES[name](model, processed(transformers, folder, images))
+    expected = FEATURES[name](model, processed(transformers, folder, list(images)))
     torch.testing.assert_close(trunk(images / 255), expected, atol=1e-4, rtol=1e-4)
     assert trunk.n_features == 16
 
@@ -57,17 +132,16 @@ def test_normalisation_and_pooling_are_transformers_own(transformers, tiny_visio
         ("resnet", "microsoft/resnet-50"),
     ],
 )
-def test_published_models_give_transformers_features(transformers, name, repository):
+def test_published_models_give_transformers_features(transformers, name, repository, tmp_path):
     if not isinstance(try_to_load_from_cache(repository, "model.safetensors"), str):
         pytest.skip(f"needs {repository} in the Hugging Face cache")
     auto = "AutoModel" if name == "dinov2" else "AutoModelForImageClassification"
     model = getattr(transformers, auto).from_pretrained(repository, local_files_only=True)
-    images = pixels(224)[:1]
+    image = photograph(tmp_path / "photo.jpg", (1000, 750))
     with torch.no_grad():
-        expected = FEATURES[name](model, processed(transformers, repository, images))
-    actual = trunk_of(repository, (3, 224, 224))(images / 255)
-    torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3)
-    assert default_image_size(settle_backbone(Backbone(name=repository), "images")) == 224
+        expected = FEATURES[name](model, processed(transformers, repository, image))
+    actual = frozen_features(repository, tmp_path / "photo.jpg")[0]
+    assert (actual - expected).norm() < 0.02 * expected.norm()
 
 
 @pytest.mark.parametrize("name", FEATURES)
@@ -113,12 +187,14 @@ def test_a_folder_beside_the_study_is_found_by_its_bare_name(tiny_vision, tmp_pa
         shutil.copytree(tiny_vision("dinov2")[1], tmp_path / name)
     settled = settle_backbone(Backbone(name="mine"), "images", tmp_path)
     assert (settled.name, settled.pretrained) == (str(tmp_path / "mine"), True)
-    assert settle_backbone(Backbone(name="resnet18"), "images", tmp_path).name == "resnet18"
+    timms = Backbone(name="resnet18", pretrained=False)
+    assert settle_backbone(timms, "images", tmp_path).name == "resnet18"
 
 
 def test_the_crop_is_the_expected_size_and_a_far_smaller_one_is_warned_of(tiny_vision):
     folder = tiny_vision("dinov2")[1]
     sizes = {"size": {"shortest_edge": 256}, "crop_size": {"height": 224, "width": 224}}
+    sizes |= {"image_processor_type": "BitImageProcessor"}
     (folder / "preprocessor_config.json").write_text(json.dumps(sizes))
     backbone = settle_backbone(Backbone(name=str(folder)), "images")
     assert default_image_size(backbone) == 224
@@ -126,12 +202,12 @@ def test_the_crop_is_the_expected_size_and_a_far_smaller_one_is_warned_of(tiny_v
     assert "expects images of 224 px and gets 112" in backbone_warnings(backbone, "images", 112)[0]
 
 
-def test_a_folder_without_its_preprocessing_is_warned_of(tiny_vision):
+def test_weights_without_their_preprocessing_are_refused(tiny_vision):
     folder = tiny_vision("dinov2")[1]
     (folder / "preprocessor_config.json").unlink()
-    backbone = settle_backbone(Backbone(name=str(folder)), "images")
-    assert default_image_size(backbone) == 32
-    assert "normalised as for ImageNet" in backbone_warnings(backbone, "images", 32)[0]
+    with pytest.raises(InputError, match="Save its image processor with it"):
+        trunk_of(folder)
+    assert trunk_of(folder, pretrained=False).n_features == 16
 
 
 @pytest.mark.parametrize("source", ["local-dir", "hf-hub"])

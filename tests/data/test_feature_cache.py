@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgbench.harness.core import InputError
 from dgbench.harness.data.feature_cache import BLOCK, KEY, FeatureCache
 
 RECORD = 16 + 5 * 4 + 4  # bytes
@@ -74,5 +73,5 @@ def test_processes_that_fill_together_add_each_example_once(tmp_path):
 
 def test_a_folder_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match=r"feature cache in .*file.* DGBENCH_CACHE"):
+    with pytest.raises(OSError, match=r"feature cache in .*file.* DGBENCH_CACHE"):
         complete(FeatureCache("recipe", tmp_path / "file" / "features"), *examples(1))

@@ -131,7 +131,7 @@ def test_a_damaged_model_is_named(table_model, name):
         load_model(table_model)
 
 
-@pytest.mark.parametrize("backbone", ["small_cnn", "test_resnet"])
+@pytest.mark.parametrize("backbone", ["small_cnn", {"name": "test_resnet", "pretrained": False}])
 def test_predicting_held_out_images_gives_the_reported_accuracy(tmp_path, backbone):
     shown, frame = noisy_labels(150)
     pixels = np.random.default_rng(1).integers(0, 150, (150, 20, 24, 3), np.uint8)
