@@ -44,6 +44,8 @@ def inspect_data(dataset: Dataset) -> DataReport:
     try:
         examples, problems = load_leniently(dataset, 0)
     except (InputError, OSError) as error:
+        if isinstance(error, OSError) and isinstance(error.__cause__, OSError):
+            raise  # explained where it arose, as a full cache is: no fault of the data
         return DataReport(errors=[str(error)])
     report = DataReport(warnings=list(examples.warnings), errors=list(problems))
     if examples.table.empty:

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
+from dgbench.datasets.image_folder import ImageFolder
 from dgbench.datasets.own_data import FeatureTable
 from dgbench.harness.core import Dataset, Examples, ImageArray, InputError, Rows, Texts
 from dgbench.harness.data.check import inspect_data
@@ -242,3 +244,22 @@ def test_a_thousand_small_domains_get_a_few_lines():
     assert lacking.startswith(f"{1000 - whole} of 1,000 domains lack some class")
     assert small.startswith("1,000 of 1,000 domains have under 20 examples")
     assert len(lacking + small) < 300
+
+
+def test_two_spellings_of_a_class_or_a_domain_are_one_and_counted(table):
+    clean = inspect(table).counts
+    table.loc[60:, "label"] = table["label"].str.title()
+    table.loc[3, "domain"] = "A "
+    report = inspect(table)
+    assert report.counts.equals(clean) and report.errors == []
+    assert "'A ' as 'a'" in report.warnings[0] and "in 30 examples" in report.warnings[1]
+
+
+def test_a_cache_that_cannot_be_written_is_no_fault_of_the_data(tmp_path, monkeypatch):
+    for folder in ("a/cat", "a/dog", "b/cat", "b/dog"):
+        (tmp_path / "root" / folder).mkdir(parents=True)
+        Image.new("RGB", (8, 8)).save(tmp_path / "root" / folder / "1.png")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DGBENCH_CACHE", str(tmp_path / "file"))
+    with pytest.raises(OSError, match="DGBENCH_CACHE"):
+        inspect_data(ImageFolder(root=tmp_path / "root", image_size=8))
