@@ -1,5 +1,7 @@
 """A plan's backbones, each settled once: that reads files, and may ask the hub."""
 
+import contextlib
+import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,11 @@ from dgbench.harness.backbones.settling import (
 )
 from dgbench.harness.backbones.text import TextModels
 from dgbench.harness.backbones.text_coverage import unread_text
+from dgbench.harness.config.mistakes import Mistakes
+from dgbench.harness.config.reading import Study
 from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.core.dataset import Texts
+from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.planning.earlier_work import CodeVersions
@@ -64,3 +69,14 @@ class SettledBackbones:
                 found += unread_text(family, examples.inputs, examples.table["domain"])
             self._warnings[key] = [f"Backbone '{backbone.name}': {each}" for each in found]
         return self._warnings[key]
+
+
+def text_warnings(study: Study, scenarios: list[Scenario]) -> list[str]:
+    """What the study's encoders would not read of one dataset. It may fetch their tokenizers."""
+    backbones, found = SettledBackbones(study.backbone_folder, CodeVersions({})), []
+    points = [r.point(r.probes()[0], Mistakes(study.document)) for r in study.recipes]
+    for scenario, point in itertools.product(scenarios, filter(None, points)):
+        if scenario.kind == "text":
+            with contextlib.suppress(InputError):  # no fault of the data's; a run refuses it
+                found += backbones.warnings(point.backbone, scenario)
+    return list(dict.fromkeys(found))
