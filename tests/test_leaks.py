@@ -53,9 +53,11 @@ def test_noise_scores_chance_from_init_to_export(planted, seed, tmp_path, monkey
     (trial,) = trials(out).itertuples()
     assert abs(trial.accuracy - 50) < 12  # three standard errors, among 210 people
     leaking = (np.isin(person, person[table["site"] == "c"]) & (table["site"] != "c")).sum()
-    export(out, out="model")
-    findings = json.loads((tmp_path / "model" / "model.json").read_text())["origin"]["findings"]
-    assert sum(finding["count"] or 0 for finding in findings) == leaking
+    export(out, method="boosted_trees", out="model")
+    findings = json.loads((tmp_path / "model" / "model.json").read_text())["origin"][
+        "data_findings"
+    ]
+    assert f"held-out examples: {leaking} source examples" in " ".join(findings)
 
 
 def test_a_source_of_nothing_but_copies_is_left_out_and_a_study_of_such_is_refused(train, tmp_path):

@@ -100,8 +100,10 @@ def test_copies_are_found_among_categories_that_also_meet_by_chance(seed):
     assert_found(copies(Rows(frame), rng.integers(2, size=N)[origin]), origin, 0.95)
 
 
-def test_near_copies_of_a_small_target_are_found_in_a_large_and_wide_table():
-    rng, n = np.random.default_rng(0), 21_000
+def test_near_copies_of_a_small_target_are_found_in_a_large_and_wide_table(monkeypatch):
+    monkeypatch.setattr("dgbench.harness.data.duplicates.search.SLICE", 1000)
+    monkeypatch.setattr("dgbench.harness.data.duplicates.search.PROBE", 200)
+    rng, n = np.random.default_rng(0), 6000
     origin = planted(rng, 30, n)
     frame = pd.DataFrame(rng.normal(size=(n, 24))[origin] + rng.normal(0, 0.01, (n, 24)))
     domain = np.where(np.arange(n) < n - 100, "source", "target")

@@ -107,7 +107,7 @@ def test_bad_cache_settings_are_named(files, monkeypatch):
     with pytest.raises(InputError, match="DGBENCH_CACHE_GB must be a number"):
         open_images(files, 1)
     monkeypatch.setenv("DGBENCH_CACHE", str(files.paths[0]))
-    with pytest.raises(InputError, match="Set DGBENCH_CACHE to another folder"):
+    with pytest.raises(OSError, match="Set DGBENCH_CACHE to another folder"):
         open_images(files, 1)
 
 

@@ -12,7 +12,7 @@ GAP = 0.5  # a copy is at most this share as far away as the next example
 FALSE_SHARE = 0.002  # of the near copies that are found
 AXES = 12  # of the tree, which would look at every example in many more
 SLACK = 2  # the tree may miss a neighbour for one that is up to 1 + SLACK times as far
-PROBE = 2000  # examples that are tried first, as most sets have no near copies
+SAMPLE = 2000  # examples that the leading axes are found from
 NUMBERS_AT_ONCE = 2**22
 
 Vectors = NDArray[np.float32]
@@ -34,7 +34,7 @@ class Neighbourhoods:
         return np.concatenate(found), np.concatenate(distances)
 
     def usual_dimension(self) -> float:
-        points = self.tree.data[self.rng.integers(len(self.vectors), size=100)]
+        points = self.tree.data[self.rng.integers(len(self.vectors), size=30)]
         distances = self.tree.query(points, NEIGHBOURS + 1)[0][:, 1:]
         return float(np.median(_dimensions(np.hypot(distances, self.floor))))
 
@@ -50,7 +50,7 @@ class Neighbourhoods:
         count, width = self.vectors.shape
         if width <= AXES:
             return self.vectors.astype(np.float64)
-        sample = self.vectors[self.rng.integers(count, size=PROBE)].astype(np.float64)
+        sample = self.vectors[self.rng.integers(count, size=SAMPLE)].astype(np.float64)
         sample -= sample.mean(axis=0)
         axes = np.linalg.qr(sample.T @ (sample @ self.rng.normal(size=(width, AXES))))[0]
         return np.concatenate([block @ axes for block in np.array_split(self.vectors, 64)])
@@ -66,37 +66,27 @@ def pairs_within(vectors: Vectors, reach: Floats) -> Indices:
 
 
 def pairs_beyond_chance(
-    vectors: Vectors, floor: float, cells: Indices, domains: Indices
+    vectors: Vectors, floor: float, cells: Indices, rows: Indices | None = None
 ) -> Indices:
-    """As `pairs_within`, for rows, where no distance is known to be small.
+    """As `pairs_within`, for these `rows` of a table, where no distance is known to be small.
 
     Among points that are scattered in d dimensions, a neighbour is r times as far away as the next
     with a chance of at most r ** d. A row has no more dimensions than it has telling `cells`, and
     no distance counts as less than `floor`, the step in which the values were recorded.
     """
     near = Neighbourhoods(vectors, floor)
-    usual = near.usual_dimension()
-
-    def pairs_of(rows: Indices) -> Indices:
-        found, distances = near.of(rows)
-        ratios = distances[:, :-1] / distances[:, 1:]
-        # A row's own estimate is rough, and only shows that it lies on a line or a plane.
-        is_lone = ratios.argmin(axis=1) < NEIGHBOURS // 2 - 1
-        own = np.where(is_lone, 3 * _dimensions(distances), usual)
-        chances = ratios.min(axis=1) ** np.minimum(np.minimum(own, usual), cells[rows])
-        # Benjamini and Hochberg's rule: the more copies there are, the less each has to prove.
-        ordered = np.sort(chances)
-        passes = ordered <= FALSE_SHARE * np.arange(1, len(rows) + 1) / len(rows)
-        ratios[chances > ordered[passes].max(initial=-1)] = 1
-        return _before_widest_gap(rows, found, ratios)
-
-    if len(vectors) > 10 * PROBE:
-        # Each domain weighs the same, so that a small target is not overlooked.
-        weights = 1 / np.bincount(domains)[domains]
-        probe = np.unique(near.rng.choice(len(vectors), PROBE, p=weights / weights.sum()))
-        if not (pairs := pairs_of(probe)).size:
-            return pairs
-    return pairs_of(near.tree.indices)
+    rows = near.tree.indices if rows is None else rows
+    found, distances = near.of(rows)
+    ratios = distances[:, :-1] / distances[:, 1:]
+    # A row's own estimate is rough, and only shows that it lies on a line or a plane.
+    is_lone = ratios.argmin(axis=1) < NEIGHBOURS // 2 - 1
+    own = np.where(is_lone, 3 * _dimensions(distances), np.inf).clip(max=near.usual_dimension())
+    chances = ratios.min(axis=1) ** np.minimum(own, cells[rows])
+    # Benjamini and Hochberg's rule: the more copies there are, the less each has to prove.
+    ordered = np.sort(chances)
+    passes = ordered <= FALSE_SHARE * np.arange(1, len(rows) + 1) / len(rows)
+    ratios[chances > ordered[passes].max(initial=-1)] = 1
+    return _before_widest_gap(rows, found, ratios)
 
 
 def _dimensions(distances: Floats) -> Floats:

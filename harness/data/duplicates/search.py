@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dgbench.harness.core.activities import counted
 from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows, cache_folder
-from dgbench.harness.core.hashing import digest
+from dgbench.harness.core.hashing import digest, random_stream
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.coded_table import components
 from dgbench.harness.data.decoding import DECODER
@@ -37,6 +37,8 @@ FEWEST_MEASUREMENTS = 3  # among fewer, rows lie close by chance
 MOSTLY = 0.75  # of the cells, which a row with a new id or a corrected cell still shares
 COMMON = 0.05  # of all examples; what is more common is a category, such as "nothing recorded"
 ENOUGH_PAIRS = 20  # to tell from their labels that they are no copies
+SLICE, PROBE = 50_000, 2000  # rows of a large table, and those of them that are tried first
+FEWEST_BYTES = 48  # in a shorter text, one word is too much of it
 FIRST_WORDS = 7
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])"
 NO_PAIRS = np.empty((2, 0), np.int64)
@@ -117,16 +119,28 @@ def _near_rows(
         shared = sum(np.equal(*column[pairs]).astype(int) for column in cells)
         if (is_alike := np.asarray(shared >= MOSTLY * len(cells))).any():
             yield pairs[:, is_alike & equal_beyond_chance(half, first)[pairs[0]]]
-    vectors, step, telling = sketches.measurements(frame)
-    if vectors.shape[1] >= FEWEST_MEASUREMENTS:
-        yield pairs_beyond_chance(vectors, step, telling, domains[rows])
+    measured = sketches.measured_columns(frame)
+    if len(measured) >= FEWEST_MEASUREMENTS and _is_worth_a_search(frame[measured], domains[rows]):
+        yield pairs_beyond_chance(*sketches.measurements(frame[measured]))
+
+
+def _is_worth_a_search(frame: pd.DataFrame, domains: Indices) -> bool:
+    """Most large tables have no near copies, which a slice through one column shows."""
+    if len(frame) <= SLICE:
+        return True
+    values = frame[frame.iloc[:: len(frame) // PROBE].nunique().idxmax()].to_numpy(float)
+    inside = np.sort(np.argpartition(abs(values - np.nanmedian(values[::100])), SLICE)[:SLICE])
+    # Each domain weighs the same, so that a small target is not overlooked.
+    weights = 1 / np.bincount(domains[inside])[domains[inside]]
+    probe = np.unique(random_stream(0, "probe").choice(SLICE, PROBE, p=weights / weights.sum()))
+    return bool(pairs_beyond_chance(*sketches.measurements(frame.iloc[inside]), probe).size)
 
 
 def _words(frame: pd.DataFrame) -> pd.DataFrame:
     """Texts as a table of their first words, which shows whether they come from a template."""
     columns = []
     for _, column in frame.items():
-        texts = _texts(column)
+        texts = pc.utf8_trim_whitespace(pc.utf8_lower(_texts(column)))
         start = pc.utf8_slice_codeunits(texts, 0, 16 * FIRST_WORDS)
         spaced = pc.replace_substring_regex(start, UNSPACED, r"\1 ")
         words = pc.utf8_split_whitespace(spaced, max_splits=FIRST_WORDS)
@@ -142,10 +156,10 @@ def _texts(column: "pd.Series[Any]") -> pa.Array:
 
 def _near_texts(frame: pd.DataFrame, rows: Indices) -> Indices:
     columns = [_texts(column).take(rows) for _, column in frame.items()]
-    vectors = sketches.shingles(
-        pc.binary_join_element_wise(*columns, pa.scalar("", "large_string"))
-    )
-    return pairs_within(vectors, TEXT_REACH * np.linalg.norm(vectors, axis=1).astype(np.float64))
+    texts = pc.binary_join_element_wise(*columns, pa.scalar("", "large_string"))
+    is_long = pc.binary_length(texts).to_numpy() >= FEWEST_BYTES
+    vectors = sketches.shingles(texts)
+    return pairs_within(vectors, TEXT_REACH * (is_long & vectors.any(axis=1)))
 
 
 def _image_keys(inputs: ImageFiles | ImageArray) -> Indices:

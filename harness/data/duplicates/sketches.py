@@ -1,5 +1,7 @@
 """Short vectors that lie close together for an example and its near copy."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -37,25 +39,34 @@ def pictures(thumbnails: NDArray[np.uint8]) -> tuple[Vectors, Floats]:
     return np.hstack([grey, colours]), np.linalg.norm(grey, axis=1).astype(np.float64)
 
 
+def measured_columns(frame: pd.DataFrame) -> list[Hashable]:
+    """Those of many different numbers."""
+    counts = _sample(frame.select_dtypes("number")).nunique()
+    return list(counts.index[counts >= FEWEST_VALUES])
+
+
 def measurements(frame: pd.DataFrame) -> tuple[Vectors, float, Indices]:
-    """The columns of many different numbers on one scale, and the step that they are kept in.
+    """Measured columns on one scale, and the step that they are kept in.
 
     Also each row's count of telling cells: those that are not missing, wild or a usual value.
     """
-    rows = random_stream(0, "measurements").permutation(len(frame))[:SAMPLE]
-    columns, steps, telling = [], [], np.zeros(len(frame), np.int64)
-    for _, column in frame.select_dtypes("number").items():
+    vectors, telling = np.zeros(frame.shape, np.float32), np.zeros(len(frame), np.int64)
+    steps, sample = [], _sample(frame)
+    for place, (name, column) in enumerate(frame.items()):
         values = column.to_numpy(np.float64, na_value=np.nan)
-        distinct, counts = np.unique(values[rows][~np.isnan(values[rows])], return_counts=True)
-        if len(distinct) >= FEWEST_VALUES:
+        distinct, counts = np.unique(sample[name].dropna().to_numpy(float), return_counts=True)
+        if len(distinct) > 1:
             low, middle, high = np.quantile(distinct, [0.25, 0.5, 0.75])
-            scaled = ((values - middle) / (high - low)).astype(np.float32)
-            usual = distinct[counts > max(FEWEST_VALUES, len(rows) / 10)]
+            scaled = (values - middle) / (high - low)
+            usual = distinct[counts > max(FEWEST_VALUES, len(sample) / 10)]
             telling += (abs(scaled) < WIDEST) & ~np.isin(values, usual)
-            columns.append(np.where(np.isnan(scaled), 0, scaled.clip(-WIDEST, WIDEST)))
+            vectors[:, place] = np.nan_to_num(scaled.clip(-WIDEST, WIDEST))
             steps.append(np.diff(distinct).min() / (high - low))
-    vectors = np.array(columns, np.float32).reshape(len(columns), len(frame))
-    return np.ascontiguousarray(vectors.T), float(np.linalg.norm(steps)), telling
+    return vectors, float(np.linalg.norm(steps)), telling
+
+
+def _sample(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.sample(min(len(frame), SAMPLE), random_state=random_stream(0, "measurements"))
 
 
 def shingles(texts: pa.Array) -> Vectors:
