@@ -29,7 +29,7 @@ from dgbench.harness.planning.plan import CellPlan
 from dgbench.harness.planning.specs import preparations
 from dgbench.harness.training.inputs import chunk_size, input_form
 
-PROCESS = 0.7e9  # Python, torch and the other libraries
+PROCESS = 1.1e9  # Python, torch and the other libraries
 LOADING = 4  # times a table's size: its text, its frame, its encoded rows and the splits
 BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
 MOST_TENSORS = 5000  # beyond this, it is Python's objects that fill the memory

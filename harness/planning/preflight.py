@@ -18,6 +18,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS, method_class
+from dgbench.harness.core.second_order import check_second_derivative
 from dgbench.harness.core.settings import Backbone, Training
 from dgbench.harness.data.encoding import RowEncoder
 from dgbench.harness.data.images import open_images
@@ -34,7 +35,7 @@ def distinct_setups(specs: Iterable[TrialSpec]) -> list[TrialSpec]:
     setups: dict[str, TrialSpec] = {}
     for spec in specs:
         trunk = {key: spec.backbone[key] for key in spec.backbone.keys() - {"dropout", "width"}}
-        setup = digest([spec.fingerprint, trunk])
+        setup = digest([spec.fingerprint, trunk, _is_second_order(spec)])
         if setup not in setups or _trains_on_single_examples(spec):
             setups[setup] = spec
     return list(setups.values())
@@ -63,6 +64,8 @@ def try_backbone(spec: TrialSpec) -> None:
             )
         if _trains_on_single_examples(spec):
             _check_single_example(features, batch[:1], backbone.name)
+        if _is_second_order(spec):
+            check_second_derivative(features.eval(), batch, backbone.name, spec.method.name)
 
 
 def _hardest_batch(
@@ -102,6 +105,12 @@ def _explain(error: Exception, backbone: Backbone, kind: InputKind) -> str:
         f"Backbone '{backbone.name}' failed on the dataset's {kind} ({type(error).__name__}: "
         f"{first_line(error)}). Check {advice}{weights}."
     )
+
+
+def _is_second_order(spec: TrialSpec) -> bool:
+    method = method_class(spec.role, spec.method.name)
+    needs = method.needs(method.Settings(**spec.method.settings))
+    return needs.second_derivatives and not spec.backbone.get("frozen")
 
 
 def _trains_on_single_examples(spec: TrialSpec) -> bool:

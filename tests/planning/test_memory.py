@@ -69,7 +69,7 @@ def test_the_size_of_a_network_is_as_worked_by_hand():
 
 
 def test_there_is_room_for_as_many_as_the_memory_holds(slab, tmp_path):
-    wide = slab(backbones=[MLP | {"width": 9000}])  # 0.32 GB of weights, held six times
+    wide = slab(backbones=[MLP | {"width": 7000}])  # 0.2 GB of weights, held six times
     assert "room for 2 at a time" in run(wide, out=tmp_path, dry_run=True).text()
     shared_gpus = Hardware([Node(16, 2, 64e9, 16e9)], False)
     assert shared_gpus.room(Footprint(1e9, 5e9)) == 6
