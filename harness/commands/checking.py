@@ -13,17 +13,22 @@ from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import examine, load_scenarios
+from dgbench.harness.planning.settled_backbones import text_warnings
 from dgbench.harness.planning.specs import preparations
 
 
 def check_data(config: Config, *, overrides: Iterable[str] = ()) -> dict[str, DataReport]:
-    """Counts, warnings and errors for each of a study's datasets, by title. Downloads nothing."""
+    """Counts, warnings and errors for each of a study's datasets, by title.
+
+    It downloads no data and no weights.
+    """
     study = read_study(config, overrides)
     forget_examples()
-    return {
-        entry.title: examine(entry, dataset, study.config.seeds[0])[0]
-        for entry, dataset in zip(study.config.datasets, study.datasets, strict=True)
-    }
+    reports = {}
+    for entry, dataset in zip(study.config.datasets, study.datasets, strict=True):
+        reports[entry.title], scenarios = examine(entry, dataset, study.config.seeds[0])
+        reports[entry.title].warnings += text_warnings(study, scenarios)
+    return reports
 
 
 def prepare_data(

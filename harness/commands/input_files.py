@@ -12,7 +12,7 @@ from dgbench.harness.core.errors import InputError
 
 RESULTS_FOLDERS = (
     *("studies", "draws", "trials", "preparations", "checkpoints", "running"),
-    *("examples", "thumbnails", "winners"),
+    *("examples", "thumbnails", "winners", "tensorboard"),
 )
 # What a study leads to, but no results folder names: the study it extends, a manifest's images.
 SOURCE_SUFFIXES = (".yaml", ".yml", ".py")

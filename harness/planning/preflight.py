@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.hub import first_line
+from dgbench.harness.backbones.lora import check_adapters
 from dgbench.harness.backbones.networks import build_features
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles, InputKind, Texts
@@ -53,6 +54,8 @@ def try_backbone(spec: TrialSpec) -> None:
             batch = _hardest_batch(spec, dataset, examples, family)
             features = build_features(family, batch.shape[1:], announce=log.info)
             shape = list(features.eval()(batch).shape[1:])
+            if backbone.lora:
+                check_adapters(features, batch, backbone.name)
         except InputError:
             raise
         except Exception as error:  # a library's or a plugin's, of any kind
