@@ -10,12 +10,12 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.reporting.frames import example_names
-from dgbench.harness.reporting.search_plots import MOST_TARGETS
 from dgbench.harness.results.board import Board, Row
 from dgbench.harness.results.store import thumbnail_file
 from dgbench.harness.results.titled_cell import TitledCell
 
 MOST_MISTAKES = 12
+MOST_TARGETS = 12  # that get a panel each
 TOGETHER = "all domains"
 
 

@@ -18,7 +18,6 @@ from dgbench.harness.reporting import (
     caveats,
     data_notes,
     documents,
-    drawing,
     page,
     rows,
     terminal,
@@ -27,11 +26,11 @@ from dgbench.harness.reporting import (
 from dgbench.harness.reporting.answers import Answers, Miss
 from dgbench.harness.reporting.escaping import to_csv
 from dgbench.harness.reporting.events import EventWriter
+from dgbench.harness.reporting.figures import vega
 from dgbench.harness.reporting.findings import Opening, openings
-from dgbench.harness.reporting.looks import looks_of
 from dgbench.harness.reporting.metric_plugins import load_metrics
 from dgbench.harness.reporting.next_commands import as_argument
-from dgbench.harness.reporting.outline import Outline, Panels
+from dgbench.harness.reporting.outline import Outline, named_figures
 from dgbench.harness.reporting.picking import by_name, fitting_names, pick
 from dgbench.harness.reporting.report_table import ReportTable
 from dgbench.harness.reporting.tables import ReportTables
@@ -173,19 +172,10 @@ def figures(
     _check("format", format, FigureFormat)
     request = ReportRequest(folders, select, baseline, metrics, plugins, by, margin)
     (leaderboard,) = request.read(log := TrialLog())
-    outlines = [Outline(board, select, [], log, most_rows=1) for board in leaderboard.boards]
-    named = by_name(
-        (drawing.figure_title(outline, card, one), one)
-        for outline in outlines
-        for card in outline
-        if isinstance(card, Panels)
-        for one in card.figures
-    )
-    if not named:
+    if not (named := named_figures(leaderboard, log)):
         raise InputError("These results give no figure yet. `dgbench status` says why.")
-    looks = looks_of(leaderboard.boards)
     names = named if figure is None else [pick("figure", figure, named)]
-    return {name: drawing.file(named[name], looks, format) for name in names}
+    return {name: vega.draw(named[name], format) for name in names}
 
 
 def write_outputs(

@@ -2,31 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.reporting.answers import Answers
-from dgbench.harness.reporting.charts import Axis, Chart, Series, drawable, thinned
 from dgbench.harness.reporting.notation import Notation
 from dgbench.harness.reporting.report_table import Field, ReportTable
 from dgbench.harness.reporting.wording import some
 from dgbench.harness.results.board import Board
 
 MOST_CLASSES = 20
-DOTS = 300  # in a panel
-
-
-@dataclass(frozen=True)
-class Confusion:
-    macro: ClassVar[str] = "confusion"
-    title: str
-    labels: list[str]
-    predicted: list[str]
-    shares: list[list[float]]  # in percent of each label's examples
+OTHERS = "(others)"
 
 
 def by_class(board: Board, rows: Iterator[Answers]) -> list[ReportTable]:
@@ -53,32 +41,20 @@ def by_class(board: Board, rows: Iterator[Answers]) -> list[ReportTable]:
     ]
 
 
-def confusions(answers: Answers) -> Iterator[Confusion]:
-    """Of many classes, those with the most mistakes; answers of the rest count as "other"."""
-    for target, own in answers.by_target():
-        mistakes = (~own["right"]).groupby(own["label"]).sum()
-        labels = natural_order(mistakes.nlargest(MOST_CLASSES).index)
-        counts = own[own["label"].isin(labels)].groupby(["label", "prediction"]).size()
-        shares = counts.unstack(fill_value=0).reindex(labels)
-        shares = 100 * shares.div(shares.sum(axis=1), axis=0)
-        rest = natural_order({*shares.columns} - {*labels})
-        named = labels + (rest if len(labels + rest) <= MOST_CLASSES else [])
-        grid = shares.reindex(columns=named, fill_value=0).to_numpy()
-        if len(named) < len(labels + rest):
-            named, grid = [*named, "other"], np.c_[grid, shares[rest].sum(axis=1)]
-        yield Confusion(f"On {target}", labels, named, grid.tolist())
+def confusion_shares(answers: pd.DataFrame) -> pd.DataFrame:
+    """Each label and prediction, with its share of the label's examples in percent.
 
-
-def predicted_against_true(answers: Answers) -> Iterator[Chart]:
-    """For a regression: a sample of the first seed's examples."""
-    for target, own in answers.by_target():
-        first = own[own["seed"] == own["seed"].min()].sort_values("label")
-        dots = thinned(list(zip(first["label"], first["prediction"], strict=True)), DOTS)
-        if series := drawable([Series(answers.row.label, dots)]):
-            axis = Axis.around("Label", [value for dot in dots for value in dot])
-            yield Chart(
-                f"On {target}", "dots", axis, replace(axis, title="Prediction"), series, None, True
-            )
+    Of many classes, those with the most mistakes; answers of the rest are taken together.
+    """
+    mistakes = (~answers["right"]).groupby(answers["label"]).sum()
+    labels = natural_order(mistakes.nlargest(MOST_CLASSES).index)
+    own = answers[answers["label"].isin(labels)]
+    said, rest = own["prediction"], natural_order({*own["prediction"].unique()} - {*labels})
+    if len(labels + rest) > MOST_CLASSES:
+        said, rest = said.where(said.isin(labels), OTHERS), [OTHERS]
+    shares = 100 * said.groupby(own["label"]).value_counts(normalize=True)
+    pairs = pd.MultiIndex.from_product([labels, labels + rest], names=["label", "prediction"])
+    return shares.reindex(pairs, fill_value=0).reset_index(name="share")
 
 
 def worst_examples(answers: Answers) -> list[ReportTable]:

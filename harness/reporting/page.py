@@ -1,6 +1,7 @@
 """The report as one HTML file that needs no network."""
 
 import base64
+import functools
 import gzip
 import hashlib
 import io
@@ -9,16 +10,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC
+from importlib.resources import files
 from typing import Any, Self, get_args
 
+import jinja2
 from ruamel.yaml import YAML
 
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.reporting import documents, drawing, findings, wording
+from dgbench.harness.reporting import documents, findings, wording
+from dgbench.harness.reporting.board_figures import styles_of
 from dgbench.harness.reporting.escaping import printable
-from dgbench.harness.reporting.looks import looks_of
-from dgbench.harness.reporting.outline import Card, Outline, Panels
+from dgbench.harness.reporting.figures import Description, vega
+from dgbench.harness.reporting.outline import Card, Outline, Panels, leading_row
 from dgbench.harness.reporting.picking import slug
 from dgbench.harness.reporting.report_table import ReportTable
 from dgbench.harness.reporting.tables import ReportTables
@@ -46,13 +50,18 @@ class View:
 
 
 @dataclass
-class TableCopies:
-    """Each table's text for the copy buttons, written by the code that writes the files."""
+class Attachments:
+    """What the page's script needs: the figures, and each table's text for the copy buttons."""
 
     most_rows: int
     texts: list[dict[str, str]] = field(default_factory=list)
+    figures: list[Description] = field(default_factory=list)
 
-    def add(self, table: ReportTable) -> tuple[int, ReportTable]:
+    def add_figure(self, figure: Description) -> int:
+        self.figures.append(vega.prepared(figure))
+        return len(self.figures) - 1
+
+    def add_table(self, table: ReportTable) -> tuple[int, ReportTable]:
         """Its number, and as much of it as the page has room for."""
         if table.kind == "chosen" and (hidden := len(table.rows[self.most_rows :])):
             note = f"{hidden:,} more rows are in `dgbench report --table chosen`."
@@ -61,7 +70,8 @@ class TableCopies:
         return len(self.texts) - 1, table
 
     def packed(self) -> str:
-        return base64.b64encode(gzip.compress(json.dumps(self.texts).encode(), 6, mtime=0)).decode()
+        whole = {"texts": self.texts, "figures": self.figures, "vega": vega.script()}
+        return _base64(gzip.compress(json.dumps(whole).encode(), 6, mtime=0))
 
 
 def offered_rules(results: Results, first: Rule) -> list[Rule]:
@@ -73,43 +83,63 @@ def offered_rules(results: Results, first: Rule) -> list[Rule]:
 def render(views: list[View], log: TrialLog) -> str:
     first = views[0].leaderboard
     most_rows = max(FEWEST_ROWS, MOST_ROWS // len(first.boards))
+    shared = log, len(first.boards), most_rows, first.boards
     by_rule = [
-        [
-            Outline(board, view.leaderboard.rule, view.tables, log, len(first.boards), most_rows)
-            for board in view.leaderboard.boards
-        ]
+        [Outline(b, view.leaderboard.rule, view.tables, *shared) for b in view.leaderboard.boards]
         for view in views
     ]
-    looks, script = looks_of(first.boards), drawing.read_template("page.js")
+    script = _read("page.js")
     notes = (note for view in views for note in wording.notes(view.leaderboard))
     metrics = {m: board.facts[m].title for board in first.boards for m in board.metrics}
     html = (
-        drawing.templates()
+        _templates()
         .get_template("page.jinja")
         .render(
             title=wording.some(list(dict.fromkeys(s.name for s in first.results.studies)), 4),
             views=views,
             boards=[(own, _chapters(own)) for own in zip(*by_rule, strict=True)],
             metrics=metrics,
-            looks=looks,
+            styles=styles_of(first.boards),
             trials=len(set().union(*(row.trials for b in first.boards for row in b.rows))),
             notes=list(dict.fromkeys(notes)),
             studies=list(_studies(first.results)),
             dates=" to ".join(dict.fromkeys(f"{t.astimezone(UTC):%Y-%m-%d}" for t in log.times)),
             times=" to ".join(f"{t.astimezone(UTC):%Y-%m-%d %H:%M}" for t in log.times),
             versions={name: ", ".join(natural_order(own)) for name, own in log.versions.items()},
-            copies=TableCopies(most_rows),
+            attachments=Attachments(most_rows),
             column_order=_column_order,
             explanation=_explanation,
-            file_name=lambda *parts: slug(drawing.figure_title(*parts)),
+            slug=slug,
+            leading_row=leading_row,
             findings=findings,
             wording=wording,
-            style=drawing.read_template("page.css"),
+            style=_read("page.css"),
             script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            hashes=[hashlib.sha256(one.encode()).digest() for one in (script, vega.script())],
         )
     )
     return printable(html) + "\n"
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("utf-8")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = _base64
+    return environment
 
 
 def _chapters(outlines: tuple[Outline, ...]) -> dict[str, list[tuple[Card, str, str]]]:

@@ -132,7 +132,7 @@ def test_many_domains_are_combined_in_tables_and_kept_in_rows(study):
     for format in ("terminal", "markdown", "latex", "html"):
         shown = render(study.folder, format=format, width=100)
         assert "school 299" in shown and "school 150" not in shown
-        assert len(shown) < (100_000 if format == "html" else 20_000)
+        assert len(shown) < (500_000 if format == "html" else 20_000)
         assert "300 domains in 5 folds" in shown
     rows = json.loads(render(study.folder, format="json"))
     assert sum(row["metric"] == "rmse" for row in rows) == 2 * (300 + 4)

@@ -2,6 +2,8 @@
 
 import io
 import json
+import math
+import re
 import shutil
 import subprocess
 from datetime import UTC, datetime
@@ -10,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
@@ -20,7 +22,8 @@ from dgbench.harness.core.index import Candidate
 from dgbench.harness.core.records import ModelCard, Regions
 from dgbench.harness.reporting import error_analysis, outline
 from dgbench.harness.reporting.api import render
-from dgbench.harness.reporting.charts import Axis
+from dgbench.harness.reporting.figures import axes, charts, vega
+from dgbench.harness.reporting.figures.style import Style
 from dgbench.harness.reporting.outline import Outline, Panels
 from dgbench.harness.reporting.trial_log import TrialLog
 from dgbench.harness.results.combining import Results
@@ -34,6 +37,18 @@ def drawn(study, kind):
     return next(card.figures for card in cards if card.kind == kind)
 
 
+def values(figure, *columns):
+    return [tuple(row[column] for column in columns) for row in figure["data"]["values"]]
+
+
+def axis(figure, channel):
+    return figure["layer"][0]["encoding"][channel]["scale"]
+
+
+def texts(svg):
+    return set(ElementTree.fromstring(svg).itertext())
+
+
 def table(study, words):
     return json.loads(render(study.folder, format="json", table=words))
 
@@ -42,15 +57,10 @@ def test_curves_are_the_mean_of_the_chosen_trials_and_ring_the_chosen_step(study
     study.search("ERM", 0, [(80, 99), (90, 50)])
     study.search("ERM", 1, [(90, 60), (80, 99)])
     held_out, _, loss = drawn(study, "curves")
-    assert held_out.series[0].points == [(10, 55), (200, 56)] and held_out.series[0].ringed == 10
-    assert loss.series[0].points == [(10, 0.5)]
-    assert held_out.y.share(56) - held_out.y.share(55) < 0.01  # a point looks like a point
-
-
-def test_lines_that_coincide_have_markers_at_different_places(study):
-    held_out, *_ = drawn(study.row("ERM", {"a": [50]}).row("Twin", {"a": [50]}), "curves")
-    first, second = map(held_out.marked, held_out.series)
-    assert not set(first) & set(second)
+    assert values(held_out, "x", "y", "chosen") == [(10, 55, True), (200, 56, False)]
+    assert values(loss, "x", "y") == [(10, 0.5)]
+    low, high = axis(held_out, "y")["domain"]
+    assert 10 <= high - low < 12  # convergence shows, and noise looks flat
 
 
 def test_the_budget_curve_is_only_for_whole_random_searches(study):
@@ -60,7 +70,7 @@ def test_the_budget_curve_is_only_for_whole_random_searches(study):
     study.search("Halving", 0, draws, scheduler="asha")
     study.search("Unfinished", 0, [*draws, None])
     (chart,) = drawn(study, "budget")
-    assert [(one.label, one.points) for one in chart.series] == [("Random", [(1, 60), (2, 50)])]
+    assert values(chart, "method", "x", "y") == [("Random", 1, 60), ("Random", 2, 50)]
 
 
 def test_many_trials_are_sampled(study, monkeypatch):
@@ -68,8 +78,8 @@ def test_many_trials_are_sampled(study, monkeypatch):
     monkeypatch.setattr(outline, "FEWEST_DOTS", 3)
     study.search("ERM", 0, [(80 + i, 50 + i) for i in range(5)])
     (chart,) = drawn(study, "validation")
-    assert chart.title.startswith("A sample")
-    assert chart.series[0].points == [(80, 50), (82, 52), (84, 54)]
+    assert chart["title"].startswith("A sample")
+    assert values(chart, "x", "y") == [(80, 50), (82, 52), (84, 54)]
 
 
 def test_each_setting_is_set_against_the_mean_of_the_trials_that_share_a_draw(study):
@@ -81,9 +91,10 @@ def test_each_setting_is_set_against_the_mean_of_the_trials_that_share_a_draw(st
             candidates.append(Candidate(trial=trial, values={"lr": lr, "optimizer": optimizer}))
         study.cell("ERM", seed, candidates, algorithm="grid")
     source, held_out, _, named = drawn(study, "settings")
-    assert source.series[0].points == [(0.001, 60.5), (0.1, 81.5)] and source.x.log
-    assert held_out.series[0].points == [(0.001, 50.5), (0.1, 71.5)]
-    assert {named.x.names[x]: y for x, y in named.series[0].points} == {"sgd": 50.5, "adam": 71.5}
+    assert values(source, "x", "y") == [(0.001, 60.5), (0.1, 81.5)]
+    assert axis(source, "x")["type"] == "log"
+    assert values(held_out, "x", "y") == [(0.001, 50.5), (0.1, 71.5)]
+    assert dict(values(named, "x", "y")) == {"sgd": 50.5, "adam": 71.5}
     trials = [(t["Seed"], t["lr"], t["Held out"], t["State"]) for t in table(study, "trials")]
     assert trials[2:] == [(1, 0.001, 51, "done"), (1, 0.1, 73, "chosen")]
 
@@ -92,7 +103,8 @@ def test_a_far_outlier_does_not_squeeze_the_other_differences(study):
     for label, mean in {"ERM": 80, "A": 81, "B": 79, "C": 82, "Constant": 10}.items():
         study.row(label, {"a": [mean]})
     (forest,) = drawn(study, "difference")
-    assert forest.share(2) - forest.share(-1) > 0.9 and forest.share(-70) == 0
+    assert axis(forest, "x")["domain"] == pytest.approx([-1, 2], abs=0.2)
+    assert values(forest, "method", "text", "shape")[-1] == ("Constant", "-70.0", "triangle-left")
 
 
 def test_decision_regions_are_drawn_the_right_way_up_with_a_key(study):
@@ -102,8 +114,10 @@ def test_decision_regions_are_drawn_the_right_way_up_with_a_key(study):
     study.record("only", {"a": 50}, regions=regions, model=model)
     study.cell("ERM", 0, [Candidate(trial="only")])
     (plane,) = drawn(study, "regions")
-    assert plane.runs[1] == "M0 0h1v1h-1z"  # the top left quarter
-    assert plane.dots == {(1, True): [(0.25, 0.75)]}
+    assert (0, 2, 5, 10, "class dog") in values(plane, "x", "x2", "y", "y2", "label")  # top left
+    assert values(plane["layer"][1], "x", "y", "label", "part") == [
+        (1, 7.5, "class dog", "held out")
+    ]
     (svg,) = figures(study.folder, format="svg", figure="regions").values()
     assert b"class dog" in svg and b"held out" in svg
 
@@ -117,7 +131,8 @@ def test_classes_and_confusions_are_scikit_learns(study):
     for matrix, recalls in zip(drawn(study, "confusion"), table(study, "recall"), strict=True):
         labels, said, _ = zip(*seen[recalls["Target"]], strict=True)
         expected = 100 * confusion_matrix(labels, said, normalize="true")
-        assert np.allclose(matrix.shares, expected) and matrix.title == f"On {recalls['Target']}"
+        assert np.allclose(np.reshape(values(matrix, "share"), (3, 3)), expected)
+        assert matrix["title"] == f"On {recalls['Target']}"
         assert np.allclose([recalls[name] for name in ("cat", "dog", "eel")], expected.diagonal())
 
 
@@ -125,8 +140,10 @@ def test_of_many_classes_the_hardest_are_shown(study, monkeypatch):
     monkeypatch.setattr(error_analysis, "MOST_CLASSES", 2)
     study.classify("ERM", 0, {"a": [(0, 0, 1), (1, 0, 1), (1, 1, 1), (2, 1, 1)]})
     (matrix,) = drawn(study, "confusion")
-    assert (matrix.labels, matrix.predicted) == (["dog", "eel"], ["dog", "eel", "other"])
-    assert matrix.shares == [[50, 0, 50], [100, 0, 0]]
+    assert values(matrix, "label", "prediction", "share") == [
+        *[("dog", "dog", 50), ("dog", "eel", 0), ("dog", "(others)", 50)],
+        *[("eel", "dog", 100), ("eel", "eel", 0), ("eel", "(others)", 0)],
+    ]
     assert table(study, "recall") == [{"Method": "ERM", "Target": "a", "dog": 50, "eel": 0}]
 
 
@@ -150,7 +167,7 @@ def test_a_regression_has_its_largest_errors(study):
     study.store.write(examples_file(""), pd.DataFrame({"example": list("xyz")}).to_parquet())
     errors = [list(row.values())[2:] for row in table(study, "largest errors")]
     assert errors == [[2, 11, 9], [3, 2, 1]]
-    assert drawn(study, "predictions")[0].series[0].points == [(1, 1), (2, 10), (3, 2)]
+    assert values(drawn(study, "predictions")[0], "x", "y") == [(1, 1), (2, 10), (3, 2)]
 
 
 def test_the_page_says_when_and_with_what(study):
@@ -202,25 +219,61 @@ def test_a_class_is_not_explained_as_a_term(study):
 def test_figure_files_keep_users_text_as_text(hostile, tmp_path):
     files = figures(hostile.folder, format="svg")
     assert all(name.replace("-", "").isalnum() and name.isascii() for name in files)
-    texts = {text for svg in files.values() for text in ElementTree.fromstring(svg).itertext()}
-    assert set(hostile.labels) <= texts
+    assert all(set(hostile.labels) <= texts(files[n]) for n in files if n.startswith("curves"))
     (pdf,) = figures(hostile.folder, figure="difference").values()
     if not shutil.which("pdftotext"):
         pytest.skip("needs pdftotext")
     assert "a_b & 50%" in subprocess.check_output(["pdftotext", "-", "-"], input=pdf).decode()
 
 
-@given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1))
-def test_an_axis_holds_its_values_and_has_ticks(values):
-    axis = Axis.around("", values, log_from=20)
-    assert all(0 <= axis.share(value) <= 1 for value in values)
-    assert 1 <= len(axis.ticks()) <= 6
+@pytest.mark.parametrize(
+    "text", ["a.b[0]\\", "\"' + datum.x", "constructor", "Oh " + "🙂" * 99, "bell\a"]
+)
+def test_any_text_can_name_a_method_an_axis_and_a_class(text):
+    styles, shown = {text: Style(0)}, text.strip("\a")[:5]
+    points = pd.DataFrame({"method": text, "x": [1, 2], "y": [3, 4]})
+    lines = charts.lines(text, points, axes.around(text, [1, 2]), axes.around(text, [3, 4]), styles)
+    cells = pd.DataFrame({"label": [text], "prediction": text, "share": 100})
+    for chart, places, mark in (
+        (lines, 4, "line"),
+        (charts.confusion(text, cells, text), 3, "rect"),
+    ):
+        svg = vega.draw(chart, "svg")
+        assert (
+            sum(one.startswith(shown) for one in ElementTree.fromstring(svg).itertext()) == places
+        )
+        assert re.search(f'"mark-{mark} role-mark[^>]*><path', svg.decode())
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.lists(st.floats(), min_size=1, max_size=3))
+def test_any_numbers_give_a_chart(numbers):
+    x, y = axes.around(None, numbers, log_from=20), axes.close_up(None, numbers)
+    for low, high in (x["scale"]["domain"], y["scale"]["domain"]):
+        assert all(low <= number <= high for number in numbers if math.isfinite(number))
+    points = pd.DataFrame({"method": "ERM", "x": numbers, "y": numbers})
+    chart = charts.lines("Title", points, x, y, {"ERM": Style(0)})
+    assert {"Title", "ERM"} <= texts(
+        vega.draw(json.loads(json.dumps(chart, allow_nan=False)), "svg")
+    )
+
+
+def test_a_plane_with_no_width_is_drawn(study):
+    time = 1.7e12  # milliseconds, which single precision cannot tell apart
+    regions = Regions(axes=["t", "y"], extent=[time, time, 0, 1], grid=["01"], points=[])
+    study.record("only", {"a": 50}, regions=regions)
+    study.cell("ERM", 0, [Candidate(trial="only")])
+    (svg,) = figures(study.folder, format="svg", figure="regions").values()
+    assert "1,700,000,000,000" in texts(svg)
 
 
 def test_a_setting_that_may_be_0_still_gets_a_logarithmic_axis():
-    axis = Axis.around("", [0, 0.1, 10], log_from=20)
-    assert [text for _, text in axis.ticks()] == ["0", "0.1", "1", "10"]
-    assert np.diff([axis.share(value) for value in (0, 0.1, 1, 10)]) == pytest.approx(1 / 3.24)
+    points = pd.DataFrame({"method": "ERM", "x": [0, 0.1, 10], "y": 50})
+    x, y = axes.around(None, points["x"], log_from=20), axes.around(None, [50])
+    svg = vega.draw(charts.dots("", points, x, y, {"ERM": Style(0)}), "svg")
+    ticks = {tick.text: tick.get("transform") for tick in ElementTree.fromstring(svg).iter()}
+    places = [float(ticks[text].split("(")[1].split(",")[0]) for text in ("0", "0.1", "1", "10")]
+    assert np.diff(places) == pytest.approx(np.diff(places).mean(), rel=0.05)
 
 
 def test_the_page_stays_small_with_2410_domains_and_with_50_methods(study, new_study):
@@ -229,7 +282,7 @@ def test_the_page_stays_small_with_2410_domains_and_with_50_methods(study, new_s
         for fold in range(5):
             errors = {f"school {i}": rng.random(2) for i in range(fold, 2410, 5)}
             study.fit(label, 0, dict.fromkeys(errors, (0, 0)), errors)
-    assert len(render(study.folder, format="html").encode()) < 200_000
+    assert len(render(study.folder, format="html").encode()) < 600_000
 
     many = new_study("many")
     many.store.save_study, save = (lambda _: None), many.store.save_study

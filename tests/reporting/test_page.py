@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import itertools
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from ruamel.yaml import YAML
 
 from dgbench.harness.core.index import Candidate
-from dgbench.harness.core.records import GalleryRow
+from dgbench.harness.core.records import GalleryRow, ModelCard
 from dgbench.harness.reporting.api import render
 
 FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -34,16 +35,17 @@ def browser():
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens a study's page. It must raise no error, and ask for nothing but itself."""
-    context, file = browser.new_context(), tmp_path / "report.html"
+    context, file = browser.new_context(has_touch=True), tmp_path / "report.html"
     context.grant_permissions(["clipboard-read"])
     page, problems = context.new_page(), []
     page.on("pageerror", problems.append)
     page.on("console", problems.append)  # where a breach of its security policy shows
-    page.on("request", lambda one: one.url == file.as_uri() or problems.append(one.url))
+    page.on("request", lambda one: one.url.startswith(file.as_uri()) or problems.append(one.url))
 
     def open_page(study, **options):
         file.write_text(render(study.folder, format="html", **options), "utf-8")
         page.goto(file.as_uri())
+        page.wait_for_function("() => window.vegaEmbed")
         return page
 
     yield open_page
@@ -72,12 +74,25 @@ def sort_by(page, card, heading):
     shown(page, card).get_by_role("button", name=heading).click()
 
 
-def from_the_top(page):
-    """The difference plot's rows, as they lie on the screen."""
-    rows = shown(page, ".difference [data-method]").all()
-    return [
-        r.get_attribute("data-method") for r in sorted(rows, key=lambda r: r.bounding_box()["y"])
-    ]
+def chart(page, card):
+    """The card's first chart, which is drawn once it comes into view."""
+    (figure := shown(page, f"{card} figure").first).scroll_into_view_if_needed()
+    expect(figure.locator("svg")).to_be_visible()
+    return figure
+
+
+def expect_rows(page, methods):
+    names = chart(page, ".difference").locator(".role-axis-label").last.locator("text")
+    expect(names).to_have_text(methods)
+
+
+def lines(figure, attribute):
+    paths = figure.locator(".mark-line path")
+    return paths.evaluate_all("(all, name) => all.map(e => e.getAttribute(name))", attribute)
+
+
+def key(figure):
+    return figure.locator(".role-legend-label text")
 
 
 def style(locator, name, part=None):
@@ -93,7 +108,11 @@ def copied(page, card, button):
 def test_users_text_stays_text_and_sorts(visit, hostile):
     hostile.row("Missing", {"=1+1": [None]}).row("Low", {"=1+1": [9]})
     page = visit(hostile)
-    assert page.title().startswith("<script>") and page.locator("script").count() == 1
+    assert page.title().startswith("<script>") and page.locator("body script").count() == 1
+    expect(key(curves := chart(page, ".curves"))).to_have_count(10)
+    assert set(hostile.labels) <= set(key(curves).all_text_contents())
+    chart(page, ".difference").locator(".mark-symbol path").nth(5).hover()
+    expect(page.locator("#vg-tooltip-element")).to_have_text(hostile.labels[6])
     assert page.locator("img").count() == 0
     sort_by(page, ".held_out", "=1+1")
     assert labels(page, ".held_out") == [*reversed(hostile.labels), "Low", "Missing"]
@@ -107,20 +126,37 @@ def test_users_text_stays_text_and_sorts(visit, hostile):
 
 def test_the_difference_plot_follows_the_sort_and_the_filter(visit, three):
     page = visit(three)
-    assert from_the_top(page) == ["ERM", "CORAL", "Mixup"]
+    expect_rows(page, ["ERM", "CORAL", "Mixup"])
     sort_by(page, ".held_out", "Average")
-    assert from_the_top(page) == labels(page, ".held_out") == ["CORAL", "Mixup", "ERM"]
+    expect_rows(page, ["CORAL", "Mixup", "ERM"])
     sort_by(page, ".baseline", "Difference")
-    assert from_the_top(page) == ["ERM", "CORAL", "Mixup"]
-
-    tall = shown(page, ".difference svg").bounding_box()["height"]
+    expect_rows(page, ["ERM", "CORAL", "Mixup"])
     page.fill("#filter", "mix, erm")
-    assert from_the_top(page) == ["ERM", "Mixup"]
-    assert shown(page, ".difference svg").bounding_box()["height"] < tall
+    expect_rows(page, ["ERM", "Mixup"])
     assert set(labels(page, ".trials")) == {"ERM", "Mixup"}
-    assert shown(page, ".curves .series").count() == 2 * 3
-    shown(page, ".curves .legend").get_by_text("ERM").click()
-    assert shown(page, ".curves .series").count() == 3
+    expect(chart(page, ".curves").locator(".mark-line path")).to_have_count(2)
+
+
+def test_the_filter_picks_a_whole_label_alone_everywhere_and_says_so(visit, study):
+    for label, said in {"ERM": 0, "Match": 1, "Match (a=1, b=2)": 1}.items():
+        study.classify(label, 0, {"a": [(0, said, 0.9), (1, 0, 0.9), (0, 0, 0.9)]})
+    page = visit(study)
+    page.set_viewport_size({"width": 1000, "height": 400})
+    page.click("#filter")
+    page.evaluate("scrollTo(0, 200)")
+    page.keyboard.type(",,,")
+    assert page.evaluate("scrollY") == 200
+    both = ["Match", "Match (a=1, b=2)"]
+    for words, kept in {"mat": both, "match": both[:1], both[1]: both[1:]}.items():
+        page.fill("#filter", words)
+        assert labels(page, ".held_out") == kept
+    assert not shown(page, ".confusion, .mistakes").count()  # which are ERM's
+    page.emulate_media(media="print")
+    expect(shown(page, "#status")).to_contain_text("1 of 3 methods")
+    page.emulate_media(media="screen")
+    page.fill("#filter", "zzz")
+    expect(shown(page, "#status")).to_have_text("No method matches “zzz”.")
+    assert not shown(page, "table, figure").count()
 
 
 def test_the_rule_and_the_metric_switch(visit, study):
@@ -135,6 +171,8 @@ def test_the_rule_and_the_metric_switch(visit, study):
     expect(shown(page, ".chosen tbody")).to_contain_text("train.lr=0.1")
     expect(shown(page, ".curves figcaption").first).to_contain_text("[oracle]")
     expect(shown(page, ".alert")).to_contain_text("looked at the target")
+    page.reload()
+    expect(shown(page, ".held_out td")).to_have_text(["71.5"])
 
     study.fit("ERM", 0, {"a": [0, 0]}, {"a": [1, 7]}, dataset="wages", metrics=["rmse", "mae"])
     page = visit(study)
@@ -153,7 +191,10 @@ def test_a_copy_is_the_command_lines_table_as_the_reader_left_it(visit, three):
         )
     sort_by(page, ".held_out", "Average")
     page.fill("#filter", "erm,coral")
-    body = copied(page, ".held_out", "LaTeX").split("\\midrule\n")[1].split("\\bottomrule")[0]
+    latex, rows = copied(page, ".held_out", "LaTeX"), copied(page, ".held_out", "CSV").splitlines()
+    assert re.search(r"caption\{.* Filtered to 2 of 3 rows[^{}]*\}\\label", latex)
+    assert [row["Note"][:18] for row in csv.DictReader(rows)] == ["Filtered to 2 of 3"] * 2
+    body = latex.split("\\midrule\n")[1].split("\\bottomrule")[0]
     assert [line.split(" & ")[0] for line in body.splitlines()] == ["CORAL", "ERM"]
     assert YAML().load(copied(page, ".yaml", "Copy")) == three.index.config
 
@@ -166,10 +207,9 @@ def test_a_saved_figure_has_its_key_and_is_light_even_in_the_dark(visit, three):
         shown(page, ".curves figure").first.get_by_role("button", name="Save SVG").click()
     assert download.value.suggested_filename == "curves-held-out-accuracy-toy-net.svg"
     svg = ElementTree.parse(download.value.path()).getroot()
-    key = [g for g in svg.find(f"{SVG}g[@class='slots key']") if g.get("display") != "none"]
-    assert [entry.find(f"{SVG}text").text for entry in key] == ["ERM", "Mixup"]
-    assert float(svg.get("height")) > float(svg.get("data-top")) + 17
-    assert brightness(svg.get("fill")) < 0.3
+    texts = {text.text: text.get("fill") for text in svg.iter(f"{SVG}text")}
+    assert {"Held-out accuracy (%)", "ERM", "Mixup"} <= set(texts) and "CORAL" not in texts
+    assert set(texts.values()) == {"currentColor"} and svg.get("color") is None  # and so black
 
 
 def brightness(colour):
@@ -179,7 +219,7 @@ def brightness(colour):
 def test_dark_mode_keeps_text_readable_and_print_is_light(visit, three):
     page = visit(three)
     page.emulate_media(color_scheme="dark")
-    card, tick = shown(page, ".held_out"), shown(page, ".curves text").first
+    card, tick = shown(page, ".held_out"), chart(page, ".curves").locator("text").first
     assert brightness(style(card, "backgroundColor")) < 0.2
     assert min(brightness(style(card, "color")), brightness(style(tick, "fill"))) > 0.6
     page.emulate_media(media="print")
@@ -196,42 +236,80 @@ def test_a_phone_shows_the_average_and_the_verdict(visit, three):
         assert box["x"] > 0 and box["x"] + box["width"] < 390 - 20
 
 
-def test_print_has_every_row_and_the_legends_colours(visit, study):
+def test_a_phone_shows_no_part_of_a_number_and_keeps_the_target_in_view(visit, study):
+    classes = [f"class number {i}" for i in range(8)]
+    study.classify(
+        "ERM", 0, {"cartoon": [(i, j, 0.9) for i in range(8) for j in (i, 0)]}, classes=classes
+    )
+    page = visit(study)
+    page.set_viewport_size({"width": 360, "height": 740})
+    box, whole = shown(page, ".by_class .scroll"), set()
+    for left in range(0, 700, 25):
+        box.evaluate(
+            "(e, left) => (e.scrollLeft = left, new Promise(done => requestAnimationFrame("
+            "() => requestAnimationFrame(done))))",
+            left,
+        )
+        target, *cells = box.locator("td").evaluate_all("""all => all.map(e => {
+            const text = new Range(); text.selectNodeContents(e);
+            const {left, right} = text.getBoundingClientRect();
+            return {left, right, shows: getComputedStyle(e).color != "rgba(0, 0, 0, 0)"}})""")
+        assert target["shows"] and 60 < target["left"] < target["right"] < 220
+        readable = {i: cell for i, cell in enumerate(cells) if cell["shows"]}
+        assert all(target["right"] < c["left"] < c["right"] < 338 for c in readable.values())
+        whole |= set(readable)
+    assert len(whole) == 8
+
+
+def test_a_tap_on_a_legend_lifts_one_line(visit, three):
+    curves = chart(visit(three), ".curves")
+    key(curves).get_by_text("CORAL").tap(force=True)
+    expect(curves.locator(".mark-line path[opacity='1']")).to_have_count(1)
+    assert lines(curves, "opacity") == ["0.1", "1", "0.1"]
+
+
+def test_a_study_in_which_nothing_was_learnt_shows_chance(visit, study):
+    for label, seed in itertools.product(("ERM", "New"), (0, 1)):
+        kept = study.classify(label, seed, {"a": [(0, 0, 0.5), (1, 0, 0.5)] * 10}, classes="ny")
+        kept.model = ModelCard(classes=["n", "y"], kind="rows", shape=[3])
+        study.store.save_record(kept)
+    page = visit(study)
+    expect(shown(page, ".lead")).to_contain_text("No method leads")
+    expect(chart(page, ".curves").get_by_text("chance")).to_be_visible()
+    expect(chart(page, ".confusion").locator(".role-mark text")).to_have_text(["100", "100"])
+    expect_rows(page, ["ERM", "New"])
+
+
+def test_print_has_every_row_and_every_chart(visit, study):
     for seed, label in itertools.product(range(23), ("ERM", "B", "C", "D")):
         study.record(trial := f"{label}{seed}", {"a": seed})
         study.cell(label, seed, [Candidate(trial=trial, values={"train.lr": seed})])
     page = visit(study)
     box = shown(page, ".chosen .scroll")
     assert box.evaluate("e => e.scrollHeight > e.clientHeight")
+    assert shown(page, ".chart:empty").count()  # those that are far down
+    page.pdf()
+    assert not shown(page, ".chart:empty").count()
     page.emulate_media(media="print")
     assert box.evaluate("e => e.scrollHeight == e.clientHeight")
     assert len(labels(page, ".chosen")) == 92 and not shown(page, ".controls, .tools").count()
-    # Text prints in colour, whatever the printer does with backgrounds.
-    entries = shown(page, ".curves .legend button").all()
-    lines = shown(page, ".curves figure").first.locator(".series").all()
-    colours = [style(entry, "color", "::before") for entry in entries]
-    assert colours == [style(line, "color") for line in lines] and len(set(colours)) == 4
 
 
 def test_fifty_methods_share_no_colour_and_come_forward_when_asked(visit, study):
     for i in range(50):
         study.row(f"m{i:02}" if i else "ERM", {"a": [i]})
     page = visit(study)
-    lines = shown(page, ".curves figure").first.locator(".series")
-
-    def coloured():
-        drawn = lines.and_(page.locator(":not([display=none])"))
-        own = dict(
-            drawn.evaluate_all("a => a.map(e => [e.dataset.method, getComputedStyle(e).color])")
-        )
-        return {label for label, colour in own.items() if [*own.values()].count(colour) == 1}
-
-    assert len(set(lines.evaluate_all("all => all.map(e => e.dataset.colour)"))) == 50
-    assert coloured() == {"ERM", *(f"m{i}" for i in range(41, 50))}
-    shown(page, ".curves .legend").get_by_text("m07").hover()
-    assert "m07" in coloured()
+    curves = chart(page, ".curves")
+    expect(key(curves)).to_have_count(10)
+    assert set(key(curves).all_text_contents()) == {"ERM", *(f"m{i}" for i in range(41, 50))}
+    expect(curves).to_contain_text("40 more are grey")
+    assert len(lines(curves, "stroke")) == 50 and len(set(lines(curves, "stroke"))) == 11
     page.fill("#filter", "m01, m02, m03")
-    assert coloured() == {"m01", "m02", "m03"}
+    expect(key(chart(page, ".curves"))).to_have_text(["m03", "m02", "m01"])
+    in_table = [style(th, "color", "::before") for th in shown(page, ".held_out tbody th").all()]
+    assert set(map(ImageColor.getrgb, lines(curves, "stroke"))) == set(
+        map(ImageColor.getrgb, in_table)
+    )
 
 
 def test_the_gallery_marks_which_matches_are_right(visit, three):

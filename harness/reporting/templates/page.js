@@ -1,84 +1,120 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const on = (selector, event, act) =>
   all(selector).forEach((element) => element.addEventListener(event, () => act(element)));
-const [rule, metric, filter] = all("#rule, #metric, #filter");
-const COLOURS = Number(document.body.dataset.colours);
-const GREY = "#b3b9c6";
+const controls = all("#rule, #metric, #filter");
+const [rule, metric, filter] = controls;
+const [status] = all("#status");
+const METHODS = JSON.parse(status.dataset.methods);
+const OF_ALL = "Verdicts and marks are those of the whole study.";
+let kept = METHODS;
 
-// Figures change by their attributes alone, so that a saved one is what the reader saw.
-const display = (element, shown) => element.setAttribute("display", shown ? "inline" : "none");
+const packed = Uint8Array.from(atob(all("#attachments")[0].content.textContent), (c) => c.charCodeAt(0));
+const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+const { texts, figures, vega } = await new Response(unpacked).json();
+document.head.append(Object.assign(document.createElement("script"), { textContent: vega }));
 
-// A dataset that lacks the chosen metric shows its headline.
-on("#rule, #metric", "change", () => {
+// A figure's description, with the methods that the filter keeps in the order that a table gave.
+function describe(figure) {
+  const description = figures[figure.dataset.figure];
+  const [methods, ...others] = description.params;
+  const place = (label) => figure.order?.indexOf(label) ?? 0;
+  const value = methods.value.filter((label) => kept.includes(label));
+  value.sort((a, b) => place(a) - place(b));
+  return { ...description, params: [{ ...methods, value }, ...others] };
+}
+
+// With `ast`, Vega interprets its expressions: the page's security policy allows no eval.
+const OPTIONS = { mode: "vega-lite", renderer: "svg", actions: false, ast: true };
+const embed = (description) => vegaEmbed(document.createElement("div"), description, OPTIONS);
+
+async function draw(figure) {
+  const description = { ...describe(figure), title: undefined };
+  if (!figure.matches(".broad")) description.width = figure.clientWidth || description.width;
+  const state = JSON.stringify([description.width, description.params]);
+  if (state === figure.state) return;
+  figure.state = state;
+  // It is drawn aside and then swapped in, so that the page keeps its height meanwhile.
+  const drawn = await embed(description);
+  if (state !== figure.state) return drawn.finalize();
+  figure.drawn?.finalize();
+  figure.drawn = drawn;
+  figure.querySelector(".chart").replaceChildren(drawn.view.container());
+}
+
+// Only what is near the screen is drawn, so that a page of hundreds of figures opens at once.
+const nearby = new IntersectionObserver(
+  (entries) => entries.forEach((entry) => entry.isIntersecting && draw(entry.target)),
+  { rootMargin: "300px" },
+);
+function redraw() {
+  nearby.disconnect();
+  for (const figure of all("figure")) nearby.observe(figure);
+}
+addEventListener("resize", redraw);
+addEventListener("beforeprint", () => all(".card:not([hidden]) figure:not(.filtered)").forEach(draw));
+
+// A word that is a whole label picks that method alone. Any other picks those that contain it.
+function matching(text) {
+  const named = (word) => METHODS.filter((label) => label.toLowerCase() === word);
+  const containing = (word) => METHODS.filter((label) => label.toLowerCase().includes(word));
+  const words = named(text).length ? [text] : text.split(",").map((word) => word.trim()).filter(Boolean);
+  if (!words.length) return METHODS;
+  return [...new Set(words.flatMap((word) => (named(word).length ? named(word) : containing(word))))];
+}
+
+function update() {
   for (const part of all("[data-rule], [data-metric]")) {
+    // A dataset that lacks the chosen metric shows its headline.
     const own = JSON.parse(part.closest("[data-metrics]")?.dataset.metrics ?? "[]");
     const wanted = own.includes(metric.value) ? metric.value : own[0];
     const { rule: ofRule = rule.value, metric: ofMetric = wanted } = part.dataset;
     part.hidden = ofRule !== rule.value || ofMetric !== wanted;
   }
-});
-
-function passes(element) {
-  const words = filter.value.toLowerCase().split(",").map((word) => word.trim()).filter(Boolean);
-  const label = element.dataset.method.toLowerCase();
-  return !words.length || words.some((word) => label.includes(word));
+  kept = matching(filter.value.trim().toLowerCase());
+  const keep = (selector, test) => all(selector).forEach((one) => one.classList.toggle("filtered", !test(one)));
+  keep("tr[data-method]", (row) => kept.includes(row.dataset.method));
+  keep("figure", (figure) => describe(figure).params[0].value.length);
+  keep(".card[data-methods]", (card) => JSON.parse(card.dataset.methods).some((label) => kept.includes(label)));
+  keep(".card:has(figure, tr[data-method])", (card) => card.querySelector(":is(figure, tr[data-method]):not(.filtered)"));
+  const shown = `Filtered by “${filter.value}”: ${kept.length} of ${METHODS.length} methods. ${OF_ALL}`;
+  status.textContent = !kept.length ? `No method matches “${filter.value}”.` : kept.length < METHODS.length ? shown : "";
+  redraw();
 }
 
-// Close the gaps among a key's entries or a forest's rows, and give the figure's whole height.
-function pack(svg) {
-  const [top, columns, step] = ["top", "columns", "step"].map((name) => Number(svg.dataset[name]));
-  const slots = all(".slots > :not([display=none])", svg);
-  slots.forEach((slot, i) => {
-    const x = ((i % columns) * svg.viewBox.baseVal.width) / columns;
-    slot.setAttribute("transform", `translate(${x} ${top + Math.floor(i / columns) * step})`);
-  });
-  return top + Math.ceil(slots.length / columns) * step;
-}
-
-function redraw(card) {
-  const off = all(".legend [aria-pressed=false]", card).map((button) => button.dataset.method);
-  const isShown = (element) => passes(element) && !off.includes(element.dataset.method);
-  for (const row of all("tr[data-method], .legend button", card)) row.hidden = !passes(row);
-  const legend = card.querySelector(".legend");
-  legend?.classList.toggle("crowded", all("button", legend).filter(isShown).length > COLOURS);
-  for (const svg of all("svg:has([data-method])", card)) {
-    const series = all(".series", svg).filter(isShown);
-    const grey = series.filter((one) => series.length > COLOURS && one.matches(".minor"));
-    for (const one of all("[data-method]", svg)) display(one, isShown(one));
-    for (const one of series) {
-      const isGrey = grey.includes(one);
-      one.setAttribute("color", isGrey ? GREY : one.dataset.colour);
-      one.setAttribute("opacity", isGrey ? 0.5 : 1);
-      for (const marks of all(".marks", one)) display(marks, !isGrey);
-    }
-    for (const entry of all(".key [data-method]", svg)) {
-      if (grey.some((one) => one.dataset.method === entry.dataset.method)) display(entry, false);
-    }
-    for (const others of all(".others", svg)) display(others, grey.length);
-    const height = pack(svg);
-    if (!legend) svg.viewBox.baseVal.height = height;
-    svg.parentNode.hidden = !all("[data-method]", svg).some(passes);
-  }
-}
-
-on("#filter", "input", () => all(".card").forEach(redraw));
-
-on(".legend button", "click", (button) => {
-  button.setAttribute("aria-pressed", button.getAttribute("aria-pressed") === "false");
-  redraw(button.closest(".card"));
-});
-
-// Pointing at a method lifts its lines out of the rest.
-for (const event of ["pointerover", "focusin"]) {
-  document.addEventListener(event, ({ target }) => {
-    const method = target.closest("[data-method]")?.dataset.method;
-    for (const lit of all(".lit")) lit.classList.remove("lit");
-    for (const one of method === undefined ? [] : all(".series", target.closest(".card"))) {
-      one.style.setProperty("--c", one.dataset.colour);
-      one.classList.toggle("lit", one.dataset.method === method);
-    }
+// The address holds what the controls say, so that a reload or a link shows the same.
+for (const control of controls) {
+  const first = control.options?.[0].value ?? "";
+  control.value = new URL(location).searchParams.get(control.id) ?? control.value;
+  control.value ||= first;
+  control.addEventListener("input", () => {
+    update();
+    const address = new URL(location);
+    address.searchParams.set(control.id, control.value);
+    if (control.value === first) address.searchParams.delete(control.id);
+    history.replaceState(null, "", address);
   });
 }
+update();
+
+// Marks the columns that are partly behind the labels or beyond the edge.
+function markCut(box) {
+  const headings = all("thead th", box);
+  const edges = headings.map((heading) => heading.getBoundingClientRect());
+  const labels = box.closest(".two-labels") ? 2 : 1;
+  const [left, right] = [edges[labels - 1].right - 6, box.getBoundingClientRect().left + box.clientWidth + 6];
+  box.style.setProperty("--first", `${edges[0].width}px`);
+  box.classList.toggle("continues", edges.at(-1).right > right);
+  edges.forEach((edge, i) => {
+    const isCut = i >= labels && edge.width > 0 && edge.width < right - left && (edge.left < left || edge.right > right);
+    if (isCut === headings[i].matches(".cut")) return;
+    for (const row of box.firstChild.rows) row.cells[i].classList.toggle("cut", isCut);
+  });
+}
+const resized = new ResizeObserver((entries) => {
+  new Set(entries.map(({ target }) => target.closest(".scroll"))).forEach(markCut);
+});
+for (const part of all(".scroll:has(thead), .scroll thead th")) resized.observe(part);
+on(".scroll:has(thead)", "scroll", markCut);
 
 on(".more", "click", (button) => {
   button.closest(".card").classList.add("open");
@@ -108,30 +144,29 @@ on("thead th", "click", (heading) => {
   // The plot of differences follows. A table of tests lacks the baseline, which then goes first.
   if (!heading.closest(".held_out, .baseline, .by_target")) return;
   const order = [...body.rows].map((row) => row.dataset.method);
-  const place = (row) => order.indexOf(row.dataset.method);
-  for (const rows of all(".difference:not([hidden]) .slots", heading.closest("section"))) {
-    rows.append(...[...rows.children].sort((a, b) => place(a) - place(b)));
-    pack(rows.ownerSVGElement);
-  }
+  for (const figure of all(".difference:not([hidden]) figure", heading.closest("section"))) figure.order = order;
+  redraw();
 });
 
-const packed = Uint8Array.from(atob(all("#copies")[0].content.textContent), (c) => c.charCodeAt(0));
-const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-const copies = new Response(unpacked).json();
 const BODIES = { latex: /(?<=\\midrule\n)[^]*?(?=\n\\bottomrule)/g, csv: /(?<=\n)[^]*(?=\n$)/ };
 
-// A table is copied with the rows that the reader sees, in their order.
-async function textOf(card, format) {
+// A table is copied with the rows that the reader sees, in their order, and says if some are missing.
+function textOf(card, format) {
   if (format === "yaml") return card.querySelector("pre").textContent;
-  const shown = all("tbody tr:not([hidden])", card).map((row) => row.dataset.line);
-  return (await copies)[card.dataset.copy][format].replace(BODIES[format], (body) => {
+  const rows = all("tbody tr", card);
+  const shown = rows.filter((row) => !row.matches(".filtered"));
+  const text = texts[card.dataset.copy][format].replace(BODIES[format], (body) => {
     const lines = body.split("\n");
-    return shown.map((line) => lines[line]).join("\n");
+    return shown.map((row) => lines[row.dataset.line]).join("\n");
   });
+  if (shown.length === rows.length) return text;
+  const note = `Filtered to ${shown.length} of ${rows.length} rows. ${OF_ALL}`;
+  if (format === "latex") return text.replace(/\}(\\label\{.*\})?\\smallskip$/gm, ` ${note}$&`);
+  return text.replace(/\n/g, (end, at) => `,${at === text.indexOf(end) ? "Note" : note}${end}`);
 }
 
-on("[data-as]", "click", async (button) => {
-  const text = await textOf(button.closest(".card"), button.dataset.as);
+on("[data-as]", "click", (button) => {
+  const text = textOf(button.closest(".card"), button.dataset.as);
   // navigator.clipboard is absent from a page that is served by plain HTTP, as on a cluster.
   const fill = (event) => {
     event.clipboardData.setData("text/plain", text);
@@ -142,13 +177,11 @@ on("[data-as]", "click", async (button) => {
   setTimeout(() => button.classList.remove("done"), 1500);
 });
 
-on(".save", "click", (button) => {
+on(".save", "click", async (button) => {
   const figure = button.closest("figure");
-  const svg = figure.querySelector("svg").cloneNode(true);
-  const [width, height] = [svg.viewBox.baseVal.width, pack(svg) + 22]; // with room for the title
-  const size = { viewBox: `0 -22 ${width} ${height}`, width, height };
-  for (const [name, value] of Object.entries(size)) svg.setAttribute(name, value);
-  const file = new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });
+  const drawn = await embed(describe(figure));
+  const file = new Blob([await drawn.view.toSVG()], { type: "image/svg+xml" });
+  drawn.finalize();
   const link = { href: URL.createObjectURL(file), download: `${figure.dataset.name}.svg` };
   Object.assign(document.createElement("a"), link).click();
 });
