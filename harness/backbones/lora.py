@@ -62,7 +62,7 @@ def add_lora(model: nn.Module, backbone: Backbone) -> None:
         )
         inject_adapter_in_model(config, model)
     for layer in map(model.get_submodule, layers):
-        layer.__class__ = _showing_adapted_weight(type(layer))
+        layer.__class__ = _showing_adapted_weight(type(layer))  # type: ignore[arg-type]
     for module, weights in own:
         setattr(module, HELD, list(weights))
         for key, weight in weights.items():

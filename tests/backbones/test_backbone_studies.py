@@ -16,7 +16,7 @@ import timm
 import torch
 from PIL import Image
 
-from dgbench.harness import InputError, export, predict
+from dgbench.harness import InputError, check_data, export, predict
 from dgbench.harness.backbones.hub import PICKLED
 from dgbench.harness.results.store import weights_file
 
@@ -151,6 +151,16 @@ def test_a_frozen_encoder_learns_from_a_texts_end_and_its_export_too(
     study["train"] = {"steps": 60, "optimizer": "adam", "lr": 0.02}
     export(train(study).location, method="erm", out=tmp_path / "model")
     assert predict(tmp_path / "model", texts)["label"].tolist() == list("pq") * 20
+
+
+def test_cut_texts_are_named_by_the_check_and_beside_the_figure(
+    text_study, tiny_text_encoder, train
+):
+    words = ["good", "bad", "dull " * 20, "film"]
+    study = text_study(tiny_text_encoder, text=[words[n % 4] + "." * (n // 4) for n in range(40)])
+    (cell,) = next(train(study).studies()).cells
+    for found in (check_data(study)["text"].warnings, [f.message for f in cell.findings]):
+        assert any("texts are cut at 16 tokens: 50% in y. " in message for message in found)
 
 
 def test_what_a_frozen_model_crops_away_is_unseen_by_its_export(
