@@ -219,6 +219,8 @@ def test_lists_of_images_give_what_their_files_give(frozen, tmp_path, caplog):
         predict(tmp_path / "model", tmp_path / "x.tif")
     predict(tmp_path / "model", [np.arange(4096, dtype=np.uint16).reshape(64, 64)])
     assert "pixel_range: [0, 4095]" in caplog.text
+    with pytest.raises(InputError, match=r"pixel_range: \[0, 4095\]"):
+        predict(tmp_path / "model", [np.arange(4096, dtype=np.uint16).reshape(64, 64)] * 11)
 
 
 def test_a_plugins_own_network_is_exported_and_asks_for_its_code(slab, tmp_path, monkeypatch):
