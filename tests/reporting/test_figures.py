@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
@@ -247,15 +247,17 @@ def test_any_text_can_name_a_method_an_axis_and_a_class(text):
 
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.lists(st.floats(), min_size=1, max_size=3))
+@example([-1.79e308, 1.79e308])
+@example([0.0, 5e-324])
+@example([1e-300, 1e300, math.nan])
 def test_any_numbers_give_a_chart(numbers):
     x, y = axes.around(None, numbers, log_from=20), axes.close_up(None, numbers)
     for low, high in (x["scale"]["domain"], y["scale"]["domain"]):
         assert all(low <= number <= high for number in numbers if math.isfinite(number))
     points = pd.DataFrame({"method": "ERM", "x": numbers, "y": numbers})
     chart = charts.lines("Title", points, x, y, {"ERM": Style(0)})
-    assert {"Title", "ERM"} <= texts(
-        vega.draw(json.loads(json.dumps(chart, allow_nan=False)), "svg")
-    )
+    assert json.dumps(vega.prepared(chart), allow_nan=False)  # or the page could not read it
+    assert {"Title", "ERM"} <= texts(vega.draw(chart, "svg"))
 
 
 def test_a_plane_with_no_width_is_drawn(study):

@@ -1,6 +1,7 @@
 """An axis for some values: the title, scale and ticks of a Vega-Lite channel."""
 
 import math
+import sys
 from collections.abc import Iterable
 
 from dgbench.harness.reporting.figures import Description
@@ -10,6 +11,7 @@ LONGEST_TITLE = 48
 
 
 def between(title: str | None, low: float, high: float) -> Description:
+    low, high = max(low, -sys.float_info.max), min(high, sys.float_info.max)
     digits = 15 if high - low < abs(high) / 1e4 else 6  # as for times in milliseconds
     return {
         "type": "quantitative",

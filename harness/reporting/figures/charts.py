@@ -5,7 +5,6 @@ in a field's name or an expression. A chart of methods draws those in its parame
 that order, which is all that the page's filter and sorting change.
 """
 
-import math
 from collections.abc import Iterable
 from statistics import median
 
@@ -116,7 +115,7 @@ def confusion(title: str, table: pd.DataFrame, method: str) -> Description:
     labels, said = (table[name].unique().tolist() for name in ("label", "prediction"))
     x, y = axes.of_names("Prediction", said), axes.of_names("Label", labels)
     y["axis"]["labelAngle"] = 0
-    shade = {"field": "share", "type": "quantitative", "legend": None}
+    shade: Description = {"field": "share", "type": "quantitative", "legend": None}
     shade["scale"] = {"domain": [0, 100], "range": [0.05, 1]}
     text = {"text": {"field": "share", "format": ".0f"}}
     ink = {"expr": "datum.share > 60 ? 'white' : 'currentColor'"}
@@ -220,8 +219,7 @@ def _chart(
 
 
 def _data(table: pd.DataFrame) -> Description:
-    known = table.notna() & ~table.isin([math.inf, -math.inf])
-    return {"values": table.astype(object).where(known, None).to_dict("records")}
+    return {"values": table.to_dict("records")}
 
 
 def _once(mark: Description, **encoding: Description) -> Description:

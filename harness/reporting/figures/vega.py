@@ -1,6 +1,7 @@
 """Vega, from vl-convert: it draws a description as a file, or in the page."""
 
 import functools
+import math
 import textwrap
 from typing import Any
 
@@ -27,15 +28,17 @@ def script() -> str:
 
 
 def prepared(description: Description) -> Description:
-    """With its title in lines that fit, and without the characters that SVG cannot hold."""
+    """With its title in lines that fit, and without what JSON or SVG cannot hold."""
     lines = textwrap.wrap(description["title"], TITLE_WIDTH)
     whole = description | {"title": [f"{line} " for line in lines]}  # as in an axis's title
-    return {key: _printable(part) for key, part in whole.items()}
+    return {key: _cleaned(part) for key, part in whole.items()}
 
 
-def _printable(part: Any) -> Any:
+def _cleaned(part: Any) -> Any:
     if isinstance(part, dict):
-        return {key: _printable(value) for key, value in part.items()}
+        return {key: _cleaned(value) for key, value in part.items()}
     if isinstance(part, list):
-        return [_printable(value) for value in part]
+        return [_cleaned(value) for value in part]
+    if isinstance(part, float):
+        return part if math.isfinite(part) else None
     return printable(part) if isinstance(part, str) else part
