@@ -78,3 +78,10 @@ def test_a_method_that_switches_optimiser_switches_rate(slab, train, records, tm
     keys = {"plugins": [str(tmp_path / "switcher.py")], "train": {"steps": 1}}
     (record,) = records(train(slab(methods=["on_adam"], **keys)))
     assert (record.spec.train["lr"], record.notes) == (0.001, ["0.01"])
+
+
+def test_both_studies_of_pacs_on_dinov2_have_the_same_erm():
+    few, every = (read_study(name) for name in ("pacs_dinov2", "pacs_all_methods"))
+    one, other = (next(r for r in s.recipes if r.method.name == "erm") for s in (few, every))
+    assert (one.tree, one.spaces, one.search) == (other.tree, other.spaces, other.search)
+    assert (few.datasets, few.config.seeds) == (every.datasets, every.config.seeds)
