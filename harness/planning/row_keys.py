@@ -86,8 +86,7 @@ def row_cell(
 
 def _repairs(spec: TrialSpec) -> list[str]:
     method, train = method_class(spec.role, spec.method.name), Training(**spec.train)
-    found = repairs(method, method.Settings(**spec.method.settings), train, spec.method.version)
-    return [name for name, applies in found.items() if applies]
+    return repairs(method, method.Settings(**spec.method.settings), train)
 
 
 def _disclosures(recipe: Recipe, specs: list[TrialSpec], scenario: Scenario) -> list[Disclosure]:

@@ -1,5 +1,7 @@
 """From one point of a recipe to the spec of its trial, and the id that follows from it."""
 
+import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 from dgbench.harness.config.metric_choice import DEFAULT_METRICS
 from dgbench.harness.config.plugins import code_version
 from dgbench.harness.config.recipes import LAYER_KEYS, VALIDATION_KEYS, Point
+from dgbench.harness.config.source_files import Files
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
@@ -28,6 +31,7 @@ from dgbench.harness.planning.settled_backbones import SettledBackbones
 from dgbench.harness.planning.warmups import planned_warmup
 
 UNSTATED_RATE = 0.01  # that an id without a rate stands for
+REPAIRED_CALLS = re.compile(rb"\.embed\(|\.labels\([^)]|optimizer=|steps_before_penalty")
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,7 @@ class SpecMaker:
         unusual = where_unusual(
             metric=metric_versions.get(train.validation_metric),
             members=members,
-            **repairs(method, point.method, train, version),
+            repairs=repairs(method, point.method, train),
         )
 
         def identify(former_diagnostics: list[str]) -> str:
@@ -168,14 +172,26 @@ def train_identity(train: Training) -> dict[str, Any]:
     return train.model_dump(exclude_defaults=True, exclude=unstated)
 
 
-def repairs(
-    method: type[Method], settings: Settings, train: Training, version: str
-) -> dict[str, bool]:
-    """What sets a trial apart from format 2's of the same settings.
+def repairs(method: type[Method], settings: Settings, train: Training) -> list[str]:
+    """What sets a trial apart from format 2's of the same settings."""
+    applies = {
+        "past_warmup": planned_warmup(method, settings, train) > 0,
+        "task": _may_use_repaired_calls(method),
+    }
+    return [name for name in applies if applies[name]]
 
-    A plugin may have asked its task for rows or an optimiser in a way that then gave others.
-    """
-    return {"past_warmup": planned_warmup(method, settings, train) > 0, "plugin": "+" in version}
+
+@functools.cache
+def _may_use_repaired_calls(method: type[Method]) -> bool:
+    """Only a plugin's source tells how it uses its task. A notebook's class has none to tell."""
+    sources: list[bytes] = []
+
+    def read(files: Files) -> str:
+        sources.extend(files.values())
+        return ""
+
+    is_plugin = "+" in code_version(method, read)
+    return is_plugin and (not sources or any(map(REPAIRED_CALLS.search, sources)))
 
 
 def preparations(spec: TrialSpec) -> Iterator[TrialSpec]:

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from dgbench.harness.core import Batch, Method, Needs, register_method, setting
 from dgbench.harness.core.second_order import twice_differentiable
 
+LONGEST_GRADIENT = 10
+
 
 def domain_risks(method: Method, batch: Batch) -> Iterator[Tensor]:
     """Each from a pass of its own, so that its gradient costs only that domain's share."""
@@ -25,6 +27,7 @@ class IGA(Method):
         penalty: float = setting(0.1, ge=0, search={"loguniform": [0.001, 10]})
 
     settings: Settings
+    version = 2
 
     @classmethod
     def needs(cls, settings: Any) -> Needs:
@@ -46,6 +49,16 @@ class IGA(Method):
         risk, spread = average(risks), torch.stack(spreads).sum()
         self.task.log(risk=risk, spread=spread)
         return risk + self.settings.penalty * spread
+
+    def step(self, batch: Batch) -> Tensor:
+        loss = self.loss(batch)
+        self.optimizer.zero_grad()
+        loss.backward()
+        # The spread grows with the network, to millions in a deep one. Adam's steps ignore scale.
+        if isinstance(self.optimizer, torch.optim.SGD):
+            nn.utils.clip_grad_norm_(self.network.parameters(), LONGEST_GRADIENT)
+        self.optimizer.step()
+        return loss
 
 
 class GradientMask(Method):

@@ -25,3 +25,12 @@ def test_a_backbone_without_second_derivatives_is_refused():
     bags = nn.EmbeddingBag(5, 3, mode="max")
     with pytest.raises(InputError, match="'iga' needs second derivatives, which backbone 'bags'"):
         check_second_derivative(bags, torch.tensor([[0, 1], [2, 3]]), "bags", "iga")
+
+
+def test_sgd_takes_a_bounded_step_however_large_the_spread(method_for, batch_of):
+    batch = batch_of([[0, 1, 0], [1, 1, 0]])
+    method = method_for("iga", batch, penalty=1e9)
+    before = nn.utils.parameters_to_vector(method.parameters())
+    method.step(batch)
+    moved = nn.utils.parameters_to_vector(method.parameters()) - before
+    assert moved.norm().item() == pytest.approx(0.1 * 10)

@@ -47,6 +47,6 @@ def test_sgd_takes_a_parameter_whose_first_gradient_comes_late():
         return [early, late]
 
     torch.testing.assert_close(
-        trained(lambda weights: make_optimizer(weights, Training(), torch.device("cpu"))),
+        trained(lambda weights: make_optimizer(weights, Training(lr=0.01), torch.device("cpu"))),
         trained(lambda weights: torch.optim.SGD(weights, 0.01, 0.9, 0, 5e-4, True, foreach=False)),
     )
