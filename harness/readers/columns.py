@@ -121,6 +121,12 @@ def domains(table: TableFile, column: str) -> Cells:
             f"Column '{column}' has '{cells[gaps].iloc[0]}' at {written.where(gaps)}, as programs "
             "write a gap. Write the domain's name in full there, or remove those rows."
         )
+    if (totals := cells.str.lower().isin(["total", "totals", "grand total", "sum"])).any() and (
+        written.count(totals) == 1
+    ):
+        raise InputError(
+            f"The row at {written.where(totals)} is a total, not an example. Remove it."
+        )
     return names(table, column)
 
 
@@ -207,7 +213,7 @@ def numbers(
         written = table.spellings(column)
         advice = f"list the value in `{key}` if it stands for none. {advice}"
         values = written.spread(_parse_numbers(table, written.cells, missing, advice))
-    elif not pd.api.types.is_numeric_dtype(stored) and stored.str.contains(".", regex=False).any():
+    elif not pd.api.types.is_numeric_dtype(stored) and (values > np.floor(values)).any():
         table.notations[column] = "."
     if (huge := np.abs(values.to_numpy()) > np.finfo(np.float32).max).any():
         raise InputError(

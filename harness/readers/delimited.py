@@ -140,15 +140,15 @@ def _tidied(body: bytes, delimiter: str, quote: str, name: str, line: int) -> tu
     cell = f"(?:{quoted}| *{bare})"
     if is_plain and pc.match_substring_regex(text, rf"^{cell}(?:[{mark}\n]{cell})*$")[0].as_py():
         return body, delimiter
-    padded = rf" *(?:{quoted} *|{bare})"
-    whole = pc.extract_regex(text, rf"^(?P<sound>(?:{padded}[{mark}\n])*)(?P<rest>(?s:.*))")
-    sound, rest = whole[0].as_py().values()
-    if rest and not pc.match_substring_regex(rest, f"^{padded}$").as_py():
-        raise _open_quote(name, line + sound.count("\n"))
-    each = rf" *(?:({quoted}) *|({bare}))(?: *(\n)|{mark}|$)"
-    tidy = pc.replace_substring_regex(text, each, rf"\1\2{UNUSED_DELIMITER}\3")[0].as_py()
-    tidy = tidy.replace(f"{UNUSED_DELIMITER}\n", "\n").removesuffix(UNUSED_DELIMITER)
-    return tidy.encode(), UNUSED_DELIMITER
+    after = "" if delimiter == " " else " *"
+    padded = rf" *(?:({quoted}){after}|({bare}))(?:(\n)|{mark})"
+    text = pa.array([body.decode().removesuffix("\n") + "\n"], pa.large_string())
+    if rest := pc.replace_substring_regex(text, f"^(?:{padded})*", "", max_replacements=1)[
+        0
+    ].as_py():
+        raise _open_quote(name, line + text[0].as_py().count("\n") - rest.count("\n"))
+    tidy = pc.replace_substring_regex(text, padded, rf"\1\2{UNUSED_DELIMITER}\3")[0].as_py()
+    return tidy.replace(f"{UNUSED_DELIMITER}\n", "\n").encode(), UNUSED_DELIMITER
 
 
 def _cells(body: bytes, width: int, separator: str, quote: str) -> tuple[pa.Table, NDArray[Any]]:
@@ -160,28 +160,33 @@ def _cells(body: bytes, width: int, separator: str, quote: str) -> tuple[pa.Tabl
         odd.append(row)
         return "skip"
 
-    cells = pyarrow.csv.read_csv(
-        pa.py_buffer(body or b"\n"),
-        # Only one thread can number the rows, and only one block is sure to hold the longest.
-        pyarrow.csv.ReadOptions(
-            column_names=schema.names, use_threads=False, block_size=min(len(body) + 2, 2**26)
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            quote_char=quote,
-            newlines_in_values=quote == '"',
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
-    )
+    def parse(handler: Any = None, **reading: Any) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.py_buffer(body or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=schema.names, **reading),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                quote_char=quote,
+                newlines_in_values=quote == '"',
+                ignore_empty_lines=False,
+                invalid_row_handler=handler,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
+        )
+
+    try:
+        cells = parse()
+    except pa.ArrowInvalid:  # only one thread can number the rows, and a block must hold a row
+        cells = parse(set_aside, use_threads=False, block_size=min(len(body) + 1, 2**30))
     widths = np.full(len(cells) + len(odd), width)
     if not odd:
         return cells, widths
     places, mended = np.array([row.number - 1 for row in odd]), []
     for place, row in zip(places, odd, strict=True):
         text, spare = row.text, row.actual_columns - width
-        if spare > 0 and not "".join((parts := text.rsplit(separator, spare))[1:]).strip(' "'):
+        if spare > 0 and not "".join((parts := text.rsplit(separator, spare))[1:]).strip(
+            f" {quote}"
+        ):
             text = parts[0]
         else:
             text, widths[place] = "" if spare > 0 else text + separator * -spare, width + spare

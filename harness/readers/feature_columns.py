@@ -52,7 +52,7 @@ def read_feature(table: TableFile, key: str, categorical: bool) -> "pd.Series[An
 
 
 def counts_rows(table: TableFile, key: str, values: "pd.Series[Any]") -> bool:
-    counts = values.dtype == float and len(values) > FEW and (np.diff(values) == 1).all()
+    counts = values.dtype == float and len(values) > FEW and (np.diff(values.to_numpy()) == 1).all()
     return bool(counts and not NAMES_A_TIME.search(key) and not holds_dates(table, key))
 
 

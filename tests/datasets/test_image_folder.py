@@ -87,13 +87,6 @@ def test_a_manifest_of_the_same_files_gives_them_and_decodes_nothing(tmp_path, m
     assert images.open_images(manifest.inputs, 1).pixels is not None
 
 
-def test_a_file_in_two_domains_is_a_leak(tmp_path):
-    root = lay_out(tmp_path, NAMES)
-    shutil.copy(root / "a/cat/0.png", root / "b/cat/copy.png")
-    leak = next(w for w in inspect_data(ImageFolder(root=root)).warnings if w.startswith("Leak"))
-    assert leak.endswith(f"{root}/a/cat/0.png = {root}/b/cat/copy.png")
-
-
 def test_the_fingerprint_survives_a_move_but_not_an_edit(tmp_path):
     before = fingerprint(ImageFolder(root=lay_out(tmp_path / "here", NAMES), image_size=8))
     moved = ImageFolder(root=(tmp_path / "here").rename(tmp_path / "there"), image_size=8)

@@ -172,6 +172,8 @@ def test_a_gap_is_no_domain_but_north_america_is(file):
     for gap in ("NA", "#N/A", "nan"):
         with pytest.raises(InputError, match=f"'{gap}' at .*line 2"):
             domains(gap, *["Lyon", "Nice"] * 5)
+    with pytest.raises(InputError, match="line 4 is a total"):
+        domains("Lyon", "Nice", "Total")
 
 
 def test_a_column_with_another_use_plays_no_part_by_its_name(file):

@@ -214,6 +214,11 @@ def test_files_that_are_no_tables(tmp_path):
             read_table(path, TableFormat(), NAMES)
 
 
+def test_a_last_cell_may_be_empty_or_longer_than_a_block(tmp_path):
+    table = read(tmp_path, f'a b\n1 \n2 "{"x" * 3_000_000}"\n "3" ', ["a", "b"], delimiter=" ")
+    assert table.text("b").str.len().tolist() == [0, 3_000_000, 0]
+
+
 def test_lines_are_counted_as_an_editor_does(tmp_path):
     table = read(tmp_path, 'Title\n\ntext,label\n"two\nlines",a\n\nlast,b\n', ["text", "label"])
     assert [origin.rpartition(" ")[2] for origin in table.frame.index] == ["4", "7"]
