@@ -139,7 +139,7 @@ class FeatureTable(LabelledTable):
             problems.append("The table has no feature column beside its label and domain.")
         described = self.describe(table, problems)
         frame = pd.DataFrame(features, copy=False)
-        options = self.read_options() | _notations(table, list(frame.select_dtypes(float)))
+        options = self.read_options() | _notations(table, list(frame.select_dtypes(float).columns))
         return Examples(described, Rows(frame, self.standardize, options), warnings)
 
 

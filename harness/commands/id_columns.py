@@ -6,7 +6,7 @@ not. A measurement ties by chance and varies smoothly, and a category recurs acr
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -135,14 +135,17 @@ class _Rows:
                 return True
         if (sizes > 1).sum() < ENOUGH:
             return False
-        label, *features = self.likeness(key)
+        label = next(likeness := self.likeness(key))
+        if label <= 0.5 and not (is_small or is_nested or is_named(key)):
+            return False
+        features = list(likeness)
         typical = float(np.median(features)) if len(features) > 1 else 0
         if is_nested:
             is_alike = max([label, *features]) > 0
             return not is_number or is_alike or not self._measures(values, in_file_order=False)
         if is_small:
             return label > 0.5 or typical > 0.25
-        return (max if is_named(key) else min)(label, typical) > 0.5
+        return typical > 0.5 or (is_named(key) and label > 0.5)
 
     def is_numbered_anew(self, key: str) -> bool:
         """Whether patient 1 of one hospital has nothing in common with patient 1 of the next."""
@@ -150,7 +153,7 @@ class _Rows:
         shared = firsts.table[key].dropna().duplicated(keep=False)
         return bool(shared.mean() > 0.5 and not any(firsts.likeness(key, is_id=True)))
 
-    def likeness(self, key: str, within: bool = False, is_id: bool = False) -> list[float]:
+    def likeness(self, key: str, within: bool = False, is_id: bool = False) -> Iterator[float]:
         """For the label and the other columns: 1 if rows of one value agree, 0 if as by chance.
 
         A number's rows are compared with the next number's, so that a smooth relation gives 0.
@@ -167,8 +170,8 @@ class _Rows:
         trios = order[[starts[pairs], starts[pairs] + 1, starts[pairs + 1]],]
         names = [name for name in self.table if name != key]
         witnesses = (self.table[name] for name in names[:: len(names) // MOST_WITNESSES + 1])
-        found = [_agreement(column, trios) for column in (self.labels, *witnesses)]
-        return [found[0] or 0.0, *(one for one in found[1:] if one is not None)]
+        yield _agreement(self.labels, trios) or 0.0
+        yield from (one for column in witnesses if (one := _agreement(column, trios)) is not None)
 
     def _measures(self, values: Column, in_file_order: bool = True) -> bool:
         """Whether the label follows it within domains, and not just as the file was sorted."""
@@ -190,8 +193,8 @@ def _agreement(column: Column, trios: NDArray[np.intp]) -> float | None:
         first, second, third = cells.rank(na_option="top").to_numpy().reshape(3, -1)
         near, far = np.abs(first - second), np.abs(first - third)
     else:
-        first, second, third = pd.factorize(cells)[0].reshape(3, -1)
-        near, far = (first != second).astype(float), (first != third).astype(float)
+        codes = pd.factorize(cells)[0].reshape(3, -1)
+        near, far = (codes[1:] != codes[0]).astype(float)
     if not far.any():
         return None
     gain = far - near

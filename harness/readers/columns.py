@@ -115,7 +115,7 @@ def domains(table: TableFile, column: str) -> Cells:
     cells = written.cells
     gaps, doubted = cells.str.fullmatch(NEVER_A_NAME) | (cells == "N/A"), cells == "NA"
     if doubted.any() and not cells[~doubted].str.fullmatch(GAPS_OR_NAMES["NA"]).any():
-        gaps |= doubted & (2 * written.count(doubted) < np.median(np.bincount(written.codes)))
+        gaps |= doubted & bool(2 * written.count(doubted) < np.median(np.bincount(written.codes)))
     if gaps.any():
         raise InputError(
             f"Column '{column}' has '{cells[gaps].iloc[0]}' at {written.where(gaps)}, as programs "

@@ -52,8 +52,8 @@ def days(table: TableFile, column: str) -> "pd.Series[float]":
     """NaN where a date is missing. A time without a zone is taken as UTC."""
     stored = table.frame[column_key(column)]
     if table.files:  # each has its own order of day and month
-        values = np.concatenate([days(file, column) for file in table.files])
-        return pd.Series(values, stored.index, name=stored.name)
+        joined = np.concatenate([days(file, column) for file in table.files])
+        return pd.Series(joined, stored.index, name=stored.name)
     if stored.dtype.kind == "M" and not table.format.missing:
         return _since_epoch(pd.to_datetime(stored, utc=True))
     written = table.spellings(column)

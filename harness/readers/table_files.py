@@ -189,8 +189,8 @@ def _from_workbook(source: TableSource, format: TableFormat, wanted: WantedColum
 
 
 def _of_text(whole: pd.DataFrame, format: TableFormat, wanted: WantedColumns) -> TableFile:
-    kept = np.array([wanted.keep(key) for key in whole])
-    return TableFile(whole.loc[:, kept], format, list(whole), [], (), whole.loc[:, ~kept])
+    kept = np.array([wanted.keep(key) for key in whole.columns])
+    return TableFile(whole.loc[:, kept], format, list(whole.columns), [], (), whole.loc[:, ~kept])
 
 
 def _from_parquet(source: TableSource, format: TableFormat, wanted: WantedColumns) -> TableFile:

@@ -46,8 +46,10 @@ def read_sheets(
         sheets = {format.sheet: sheets[format.sheet]}
     if not sheets:
         raise InputError(f"{source.name} has no rows.")
-    most = max(wanted.count_in(table) for table in sheets.values())
-    fitting = {name: table for name, table in sheets.items() if wanted.count_in(table) == most}
+    most = max(wanted.count_in(table.columns) for table in sheets.values())
+    fitting = {
+        name: table for name, table in sheets.items() if wanted.count_in(table.columns) == most
+    }
     name, first = next(iter(fitting.items()))
     if SHEET in wanted.required and SHEET not in first:
         fitting = {name: table.assign(**{SHEET: name}) for name, table in fitting.items()}
@@ -57,7 +59,9 @@ def read_sheets(
             f"with `sheet`. If each is a domain, name '{SHEET}' as the column of domains."
         )
     for name, table in fitting.items():
-        wanted.places(list(table), f"{source.name}, sheet {name}", NO_HEADER * (not format.columns))
+        wanted.places(
+            list(table.columns), f"{source.name}, sheet {name}", NO_HEADER * (not format.columns)
+        )
     return fitting
 
 
