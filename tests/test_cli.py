@@ -209,7 +209,7 @@ def test_a_plugin_that_exits_never_passes_for_success(dgbench, tmp_path, command
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_a_thousand_small_domains_fit_a_screen(dgbench, tmp_path, task):
     kind = "kind " * (task == "classification")
-    rows = [f"{n},{kind}{n // 5 % 40},school {n // 10}" for n in range(10_000)]
+    rows = [f"{math.sin(n)},{kind}{n // 5 % 40},school {n // 10}" for n in range(10_000)]
     (tmp_path / "rows.csv").write_text("\n".join(["x,label,domain", *rows]))
     table = f"datasets=[{{name: table, path: rows.csv, targets: [school 1], task: {task}}}]"
     study = ("my study.yaml", "--set", table, "--set", "methods=[erm]")

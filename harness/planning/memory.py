@@ -163,12 +163,11 @@ def _network_size(settings: str, kind: InputKind, shape: tuple[int, ...], output
             return size
         held = {t.untyped_storage() for t in (*network.parameters(), *network.buffers())}
 
-        def note(tensor: Tensor) -> Tensor:
+        def note(tensor: Tensor) -> None:  # giving it back would make a cycle that is never freed
             if (storage := tensor.untyped_storage()) not in held:
                 held.add(storage)
                 size.saved += storage.nbytes() / TRIED_BATCH
                 size.widest = max(size.widest, storage.nbytes() / TRIED_BATCH)
-            return tensor
 
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda t: t):
             network(torch.ones(TRIED_BATCH, *shape))
