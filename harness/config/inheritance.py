@@ -12,7 +12,7 @@ from dgbench.harness.config.document import (
     read_document,
     shipped_studies,
 )
-from dgbench.harness.config.intervals import drop_outdated, intervals
+from dgbench.harness.config.intervals import Interval, drop_outdated, intervals
 from dgbench.harness.config.mistakes import Mistakes
 from dgbench.harness.config.schema import StudyConfig, as_list
 from dgbench.harness.config.spaces import is_space
@@ -54,7 +54,8 @@ def apply_method_defaults(document: Document, config: StudyConfig) -> None:
         {"name": entry} if isinstance(entry, str) else entry
         for entry in as_list(document.data["methods"])
     ]
-    inherited, own = {}, intervals(document.data)
+    own = intervals(document.data)
+    inherited: dict[Location, Interval] = {}
     for position, entry in enumerate(entries):
         at, defaults = ("method_defaults", entry["name"]), config.method_defaults.get(entry["name"])
         here: Location = ("methods", position)

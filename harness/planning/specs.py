@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from dgbench.harness.config.metric_choice import DEFAULT_METRICS
 from dgbench.harness.config.plugins import code_version
@@ -176,13 +176,13 @@ def repairs(method: type[Method], settings: Settings, train: Training) -> list[s
     """What sets a trial apart from format 2's of the same settings."""
     applies = {
         "past_warmup": planned_warmup(method, settings, train) > 0,
-        "task": _may_use_repaired_calls(method),
+        "task": _may_use_repaired_calls(cast(type, method)),
     }
     return [name for name in applies if applies[name]]
 
 
 @functools.cache
-def _may_use_repaired_calls(method: type[Method]) -> bool:
+def _may_use_repaired_calls(method: type) -> bool:
     """Only a plugin's source tells how it uses its task. A notebook's class has none to tell."""
     sources: list[bytes] = []
 

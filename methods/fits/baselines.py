@@ -19,8 +19,7 @@ Layer: TypeAlias = tuple[Array, Array]  # weights and biases
 UNSEEN = -30.0  # the logit of a class with no training example; finite, as every output must be
 MAX_ITERATIONS = 10_000
 PENALTIES = [10 ** (half / 2) for half in range(10, -7, -1)]  # from 100,000 down to 0.001
-PATIENCE = 3  # penalties
-OVERFIT = 0.01  # a validation loss so far above the lowest is no noise
+OVERFIT = 0.05  # the path ends where the validation loss is by this share above its lowest
 SPARSE = 0.2  # the share of values other than zero
 
 
@@ -67,7 +66,7 @@ class LinearModel(Method):
         penalty: float | None = setting(None, gt=0)  # None: chosen on source validation
 
     settings: Settings
-    version = 2
+    version = 3
     takes_steps = False
 
     @classmethod
@@ -88,17 +87,15 @@ class LinearModel(Method):
             self._take(self._best_of(path(x, y, PENALTIES)))
 
     def _best_of(self, path: Iterator[Layer]) -> Layer:
-        """By the validation score, and the loss on a tie. It stops once neither improves."""
-        tried: list[tuple[float, float, Layer]] = []
+        """By the validation loss, as a count of right answers is too noisy to tell them apart."""
+        layers, losses = [], []
         for layer in path:
             self._take(layer)
-            score, loss = self.task.validation_score, self.task.validation_loss
-            tried.append((score(self.network), -loss(self.network), layer))
-            bests = (np.argmax([one[part] for one in tried]) for part in (0, 1))
-            is_overfitting = tried[-1][1] < max(one[1] for one in tried) - OVERFIT
-            if is_overfitting and len(tried) - 1 - max(bests) >= PATIENCE:
+            layers.append(layer)
+            losses.append(self.task.validation_loss(self.network))
+            if losses[-1] > (1 + OVERFIT) * min(losses):
                 break
-        return max(tried, key=lambda one: one[:2])[2]
+        return layers[int(np.argmin(losses))]
 
     def _take(self, layer: Layer) -> None:
         weight, bias = map(torch.from_numpy, layer)

@@ -5,6 +5,7 @@ import pytest
 import safetensors.torch
 import torch
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss, mean_squared_error
 from torch.nn.functional import cross_entropy, mse_loss
 
 from dgbench.harness import export, predict
@@ -45,9 +46,6 @@ class Sources:
         outputs = network(x).detach()
         return float(mse_loss(outputs[:, 0], y) if self.regression else cross_entropy(outputs, y))
 
-    def validation_score(self, network):
-        return -self.validation_loss(network)
-
 
 def outputs_of(name, y, n_classes=None, **settings):
     """For X, from a new network that was given the fitted one's stored state."""
@@ -79,20 +77,19 @@ def test_linear_is_scikit_learns(y):
     np.testing.assert_allclose(outputs_of("linear", y, penalty=20), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_linear_finds_the_best_penalty_of_many(train, records, tmp_path, task):
-    """Many weak columns and few rows, where a penalty of 1 overfits."""
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(600, 150))
-    y = x.sum(1) / 12 + rng.normal(size=600)
-    frame = pd.DataFrame(x).add_prefix("x").assign(domain=np.arange(600) % 3)
-    frame.assign(label=y if task == "regression" else y > 0).to_csv(tmp_path / "t.csv", index=False)
-    data = {"name": "table", "path": str(tmp_path / "t.csv"), "targets": ["2"], "task": task}
-    fixed = {"name": "linear", "label": "fixed", "penalty": {"grid": [1, 10, 100, 1000]}}
-    store = train({"datasets": [data], "backbones": ["mlp"], "methods": ["linear", fixed]})
-    scores = {r.spec.method.settings["penalty"]: r.history.score[0] for r in records(store)}
-    assert scores[None] >= max(scores.values()) - 1e-4
-    assert scores[None] > scores[1]
+@pytest.mark.parametrize("y", LABELS.values(), ids=LABELS)
+def test_linear_takes_the_penalty_with_the_lowest_validation_loss(y):
+    y = np.append(y[:240], np.roll(y[240:], 7))  # much of validation is noise, so a penalty helps
+    penalties = np.logspace(5, -3, 17)
+    if y.dtype.kind == "f":
+        models = [Ridge(alpha=penalty).fit(X[:200], y[:200]) for penalty in penalties]
+        losses = [mean_squared_error(y[200:], model.predict(X[200:])) for model in models]
+    else:
+        models = [LogisticRegression(C=1 / penalty).fit(X[:200], y[:200]) for penalty in penalties]
+        losses = [log_loss(y[200:], model.predict_proba(X[200:])) for model in models]
+    expected = predictions_of(models[np.argmin(losses)], y)
+    np.testing.assert_allclose(outputs_of("linear", y), expected, atol=2e-3)
+    assert abs(outputs_of("linear", y, penalty=1) - expected).max() > 0.01
 
 
 def test_a_table_of_many_categories_stays_sparse():
