@@ -4,14 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dgbench.harness.commands.backbone_contract import check_backbone
-    from dgbench.harness.commands.checking import check_data, prepare_data
-    from dgbench.harness.commands.dataset_contract import check_dataset
-    from dgbench.harness.commands.exporting import export
+    from dgbench.harness.commands.data import check_data, prepare_data
+    from dgbench.harness.commands.export import export
     from dgbench.harness.commands.listing import list_available
-    from dgbench.harness.commands.method_contract import check_method
-    from dgbench.harness.commands.running import run
-    from dgbench.harness.commands.starter_study import init
+    from dgbench.harness.commands.run import run
     from dgbench.harness.config.editor_schema import study_schema
     from dgbench.harness.core.errors import InputError
     from dgbench.harness.reporting.api import figures, render, report
@@ -19,6 +15,10 @@ if TYPE_CHECKING:
     from dgbench.harness.results.status import status
     from dgbench.harness.serving.model import load_model
     from dgbench.harness.serving.predicting import predict
+    from dgbench.harness.starter.study import init
+    from dgbench.harness.testing.backbone_contract import check_backbone
+    from dgbench.harness.testing.dataset_contract import check_dataset
+    from dgbench.harness.testing.method_contract import check_method
 
 __all__ = [
     "InputError",
@@ -45,21 +45,21 @@ __all__ = [
 # Imported at first use, so that reading results never waits for torch or Ray.
 _MODULES = {
     "InputError": "core.errors",
-    "check_backbone": "commands.backbone_contract",
-    "check_data": "commands.checking",
-    "check_dataset": "commands.dataset_contract",
-    "check_method": "commands.method_contract",
-    "export": "commands.exporting",
-    "init": "commands.starter_study",
+    "check_backbone": "testing.backbone_contract",
+    "check_data": "commands.data",
+    "check_dataset": "testing.dataset_contract",
+    "check_method": "testing.method_contract",
+    "export": "commands.export",
+    "init": "starter.study",
     "figures": "reporting.api",
     "list_available": "commands.listing",
     "load_model": "serving.model",
     "predict": "serving.predicting",
     "predictions": "reporting.frames",
-    "prepare_data": "commands.checking",
+    "prepare_data": "commands.data",
     "render": "reporting.api",
     "report": "reporting.api",
-    "run": "commands.running",
+    "run": "commands.run",
     "status": "results.status",
     "study_schema": "config.editor_schema",
     "trials": "reporting.frames",

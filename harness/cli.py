@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from dgbench import harness
-from dgbench.harness.commands import printing
 from dgbench.harness.commands.exits import exits_refused
 from dgbench.harness.commands.input_files import (
     model_files,
@@ -27,7 +26,8 @@ from dgbench.harness.commands.output_files import (
     table_encoder,
     write_output,
 )
-from dgbench.harness.commands.signs_of_life import signs_of_life
+from dgbench.harness.console import printing
+from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.reporting.escaping import printable
 from dgbench.harness.training.allocator import keep_freed_memory
@@ -72,7 +72,7 @@ def init(
     output: Annotated[Path, typer.Option(*OUTPUT, help="The file to write.")] = Path("study.yaml"),
 ) -> None:
     """Look at your data, and write a study for it."""
-    with signs_of_life():
+    with heartbeat():
         written = harness.init(*paths, label=label, domain=domain, out=output)
     print(printable(f"Wrote {written}. Read it, then: dgbench run {shlex.quote(str(written))}"))
 
@@ -110,7 +110,7 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if in_process:
         keep_freed_memory()
-    with signs_of_life():
+    with heartbeat():
         result = harness.run(
             *configs,
             out=out,
@@ -222,7 +222,7 @@ def list_available(kind: Literal["methods", "datasets", "backbones", "metrics", 
 @exits_refused()
 def check(config: Config, overrides: Overrides = None, everything: Everything = False) -> None:
     """Count the examples per domain and class, and list the problems."""
-    with signs_of_life():
+    with heartbeat():
         reports = harness.check_data(config, overrides=overrides or ())
     _print_data(reports, everything)
 
@@ -231,7 +231,7 @@ def check(config: Config, overrides: Overrides = None, everything: Everything = 
 @exits_refused()
 def prepare(config: Config, overrides: Overrides = None, everything: Everything = False) -> None:
     """Download what is absent, decode the images, and compute frozen features."""
-    with signs_of_life():
+    with heartbeat():
         reports = harness.prepare_data(config, overrides=overrides or (), progress=True)
     _print_data(reports, everything)
 
@@ -253,7 +253,7 @@ def export(
     plugins: Plugins = None,
 ) -> None:
     """Write the model that source validation chose."""
-    with signs_of_life():
+    with heartbeat():
         harness.export(
             folder,
             method=method,
@@ -286,7 +286,7 @@ def predict(
     """Label new inputs, as CSV."""
     encode, source = table_encoder(output), Path("/dev/stdin" if inputs == "-" else inputs)
     refuse_overwriting([output], chain([source], plugins or (), model_files(folder)))
-    with signs_of_life(inputs != "-"):  # which may be typed
+    with heartbeat(inputs != "-"):  # which may be typed
         labelled = harness.predict(folder, inputs, id_column=id_column, plugins=plugins or ())
     write_output(encode(labelled), output)
 

@@ -98,7 +98,7 @@ def train(tmp_path, monkeypatch):
     from dgbench.harness import run
     from dgbench.harness.results.store import Store
 
-    monkeypatch.setattr("dgbench.harness.commands.running.write_outputs", lambda *_: None)
+    monkeypatch.setattr("dgbench.harness.commands.run.write_outputs", lambda *_: None)
 
     def go(study, out="out", **options):
         return Store(run(study, out=tmp_path / out, in_process=True, **options).out)

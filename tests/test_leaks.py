@@ -43,7 +43,7 @@ def test_noise_scores_chance_from_init_to_export(planted, seed, tmp_path, monkey
             7000 + 3 * person if "numeric" in planted else [f"P{n}" for n in person]
         )
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dgbench.harness.commands.running.write_outputs", lambda *_: None)
+    monkeypatch.setattr("dgbench.harness.commands.run.write_outputs", lambda *_: None)
     table.to_csv("table.csv", index=False)
     init("table.csv", label="y", domain="site")
     written = YAML(typ="safe").load(tmp_path / "study.yaml")

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-from dgbench.harness.commands.progress import progress_display
+from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import TrialRecord, TrialSpec
 from dgbench.harness.matching.bank import RepresentationBank

@@ -4,9 +4,9 @@ import torch
 
 from dgbench.harness import list_available
 from dgbench.harness.backbones.families import family_of
-from dgbench.harness.commands.backbone_contract import check_backbone
 from dgbench.harness.core import Backbone
 from dgbench.harness.core.registry import BACKBONES
+from dgbench.harness.testing.backbone_contract import check_backbone
 
 PLUGIN = """
 import torch

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from dgbench.harness.commands.data_survey import survey
+from dgbench.harness.starter.datasets import survey
 
 N = 480
 

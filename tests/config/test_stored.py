@@ -207,7 +207,7 @@ def test_trusted_code_is_not_imported_from_a_strangers_folder(scaled, train, tin
 
 def test_a_class_from_a_notebook_is_refused_before_ray_starts(tiny, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
-    monkeypatch.setattr("dgbench.harness.commands.running.local_ray", pytest.fail)
+    monkeypatch.setattr("dgbench.harness.commands.run.local_ray", pytest.fail)
     METHODS.register("mine")(type("Mine", (METHODS["erm"],), {"__module__": "__main__"}))
     with pytest.raises(InputError, match=r"'mine'.*in_process=True"):
         run(tiny(methods=["erm", "mine"]), out=tmp_path / "out")

@@ -36,7 +36,7 @@ class Mine(Method):
 
 @pytest.fixture
 def check_plugin(tmp_path, monkeypatch):
-    monkeypatch.setattr("dgbench.harness.commands.running.write_outputs", lambda *_: None)
+    monkeypatch.setattr("dgbench.harness.commands.run.write_outputs", lambda *_: None)
 
     def check(body="", needs="", setup="pass", **settings):
         path = tmp_path / "contract_plugin.py"

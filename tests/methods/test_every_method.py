@@ -10,15 +10,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dgbench.harness import check_method, run
-from dgbench.harness.commands.easy_task import EasyTask, small_backbone
 from dgbench.harness.core import Examples, ImageArray
 from dgbench.harness.core.registry import DATASETS, METHODS
 from dgbench.harness.results.store import Store
+from dgbench.harness.testing.toy_task import ToyTask, small_backbone
 
 FROZEN = {"name": "small_cnn", "frozen": True, "width": 8, "views": 1}
 
 
-class TargetMayBeNoise(EasyTask):
+class TargetMayBeNoise(ToyTask):
     noise: bool = False
 
     def load(self, seed):
@@ -35,7 +35,7 @@ class TargetMayBeNoise(EasyTask):
 @pytest.fixture(scope="module", autouse=True)
 def no_reports():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dgbench.harness.commands.running.write_outputs", lambda *_: None)
+        patch.setattr("dgbench.harness.commands.run.write_outputs", lambda *_: None)
         yield
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from dgbench.datasets.own_data import FeatureTable
-from dgbench.harness.commands.data_survey import survey
 from dgbench.harness.core import InputError
 from dgbench.harness.data.loading import fingerprint
+from dgbench.harness.starter.datasets import survey
 
 HEADER = ["Dose", "seen", "code", "label", "domain"]
 ROWS = [

@@ -15,7 +15,7 @@ from PIL import Image
 
 from dgbench.harness import export, predict, run
 from dgbench.harness.backbones.built_in import SmallCnn
-from dgbench.harness.commands import running
+from dgbench.harness.commands import run as running
 from dgbench.harness.core import Backbone, register_method
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.registry import METHODS

@@ -8,13 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dgbench.harness.commands.column_survey import (
-    DraftEntry,
-    settle_groups,
-    settle_inputs,
-    settle_labels,
-    settle_splits,
-)
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers import columns
 from dgbench.harness.readers.embedded_images import class_names, image_columns
@@ -29,6 +22,13 @@ from dgbench.harness.readers.table_files import (
     column_key,
     join_tables,
     read_table,
+)
+from dgbench.harness.starter.columns import (
+    DraftEntry,
+    settle_groups,
+    settle_inputs,
+    settle_labels,
+    settle_splits,
 )
 
 ROLES = ("object", "split", "split_group")

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from dgbench.harness.commands.easy_task import DATASET, easy_task_registered, small_backbone
-from dgbench.harness.commands.exporting import export
-from dgbench.harness.commands.replaying import check_replays
-from dgbench.harness.commands.running import run
+from dgbench.harness.commands.export import export
+from dgbench.harness.commands.run import run
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
@@ -20,6 +18,8 @@ from dgbench.harness.core.records import Role, TrialRecord
 from dgbench.harness.core.settings import TaskKind
 from dgbench.harness.results.store import Store
 from dgbench.harness.serving.model import load_model
+from dgbench.harness.testing.replay import check_replays
+from dgbench.harness.testing.toy_task import DATASET, small_backbone, toy_task_registered
 from dgbench.harness.training.loop import Loop
 
 # On the held-out domain.
@@ -34,7 +34,7 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
     `plugins` and `settings` are as in a study, so `train={"steps": 500}` gives it longer to learn.
     """
     method = {"methods": [{"name": name, **settings}], "plugins": [str(path) for path in plugins]}
-    with tempfile.TemporaryDirectory() as scratch, easy_task_registered():
+    with tempfile.TemporaryDirectory() as scratch, toy_task_registered():
         folder = Path(scratch)
         method_class, needs = _class_and_needs(method)
         kind = _simplest_kind(needs)

@@ -5,8 +5,8 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from dgbench.harness.commands.progress import progress_display
 from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import State

@@ -23,7 +23,7 @@ WORDS = ["low", "high", "higher"]
 SIDE = 8  # of an image
 
 
-class EasyTask(Dataset):
+class ToyTask(Dataset):
     """Classes far apart on one input. Domains show the same objects, in different class shares.
 
     A regression's label is that input, in another unit.
@@ -58,14 +58,14 @@ class EasyTask(Dataset):
 
 
 @contextmanager
-def easy_task_registered() -> Iterator[None]:
+def toy_task_registered() -> Iterator[None]:
     """Warnings about the data, such as that one input gives the label away, are not shown."""
 
     def is_about_other_things(record: logging.LogRecord) -> bool:
         return not record.getMessage().startswith(DATASET)
 
     log = logging.getLogger("dgbench")
-    DATASETS.register(DATASET)(EasyTask)
+    DATASETS.register(DATASET)(ToyTask)
     log.addFilter(is_about_other_things)
     try:
         yield

@@ -55,7 +55,7 @@ _shown: list[_Display] = []
 
 
 @contextmanager
-def signs_of_life(wanted: bool = True) -> Iterator[None]:
+def heartbeat(wanted: bool = True) -> Iterator[None]:
     """The first frame is drawn at once, as importing torch holds up every thread."""
     if _shown or not wanted:
         yield

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from dgbench.harness.commands.signs_of_life import terminal_freed
+from dgbench.harness.console.heartbeat import terminal_freed
 from dgbench.harness.reporting.escaping import printable
 
 if TYPE_CHECKING:

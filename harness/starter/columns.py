@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dgbench.harness.commands.id_columns import Column, IdColumns, find_ids, is_named
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.check import FEW_CLASSES, look_like_amounts
@@ -19,6 +18,7 @@ from dgbench.harness.readers.dates import holds_dates
 from dgbench.harness.readers.feature_columns import AMOUNT, DIGITS, FEW, read_feature
 from dgbench.harness.readers.image_paths import IMAGE_SUFFIXES, subfolders
 from dgbench.harness.readers.table_files import TableFile, some
+from dgbench.harness.starter.id_columns import Column, IdColumns, find_ids, is_named
 
 SAMPLE = 1000  # cells that show what kind a column is
 OFTEN = 0.25

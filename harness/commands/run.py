@@ -17,17 +17,17 @@ import pandas as pd
 from dgbench.harness.cluster.session import joined_ray, local_ray
 from dgbench.harness.commands.example_files import save_example_names, save_thumbnail
 from dgbench.harness.commands.exits import exits_refused
-from dgbench.harness.commands.extracting import extract_features
+from dgbench.harness.commands.features import extract_features
 from dgbench.harness.commands.in_process import run_in_process
 from dgbench.harness.commands.preview import Preview, preview
-from dgbench.harness.commands.printing import agrees_to_run, first_lines
-from dgbench.harness.commands.progress import progress_display
 from dgbench.harness.commands.script_classes import refuse_script_classes
-from dgbench.harness.commands.signs_of_life import signs_of_life
 from dgbench.harness.config.document import Config, shipped_studies
 from dgbench.harness.config.plugins import Consent
 from dgbench.harness.config.reading import Study, read_study
 from dgbench.harness.config.stored import stored_studies
+from dgbench.harness.console.heartbeat import heartbeat
+from dgbench.harness.console.printing import agrees_to_run, first_lines
+from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.data.loading import forget_examples
@@ -107,7 +107,7 @@ def run(
     store = Store(folder if out is None else out)
     # A file of winners that is being run is not written anew.
     store.spared = {Path(c).expanduser().resolve() for c in configs if isinstance(c, str | Path)}
-    with signs_of_life(progress):
+    with heartbeat(progress):
         results = [_run_studies(b, store, dry_run, address, in_process, progress) for b in batches]
     plan = functools.reduce(operator.add, (result.plan for result in results))
     return replace(results[-1], plan=plan, failed=sum(result.failed for result in results))

@@ -14,14 +14,14 @@ import pandas as pd
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
-from dgbench.harness.commands.column_survey import DraftEntry
-from dgbench.harness.commands.data_survey import survey
 from dgbench.harness.commands.output_files import write_output
 from dgbench.harness.config.editor_schema import study_schema
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.data.phrases import some_names
+from dgbench.harness.starter.columns import DraftEntry
+from dgbench.harness.starter.datasets import survey
 
 SCHEMA_FILE = "dgbench.schema.json"
 MOST_TARGETS = 6  # with more domains, they are held out in folds

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from dgbench.harness.commands.printing import say
-from dgbench.harness.commands.signs_of_life import FRAME_SECONDS, signs_of_life
+from dgbench.harness.console.heartbeat import FRAME_SECONDS, heartbeat
+from dgbench.harness.console.printing import say
 from dgbench.harness.core.activities import under_way
 from dgbench.harness.core.records import State
 
@@ -45,7 +45,7 @@ def progress_display(
             last = time.monotonic()
             show()
 
-    with signs_of_life(), under_way(what) as jobs:
+    with heartbeat(), under_way(what) as jobs:
         show()
         say(first := str(jobs))
         yield on_change

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from dgbench.harness.commands.extracting import extract_features
-from dgbench.harness.commands.signs_of_life import signs_of_life
+from dgbench.harness.commands.features import extract_features
 from dgbench.harness.config.document import Config
 from dgbench.harness.config.reading import read_study
+from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.check import DataReport
 from dgbench.harness.data.loading import forget_examples
@@ -37,7 +37,7 @@ def prepare_data(
     """Download a study's absent data and weights, cache its images and features, and check them."""
     study = read_study(config, overrides)
     forget_examples()
-    with signs_of_life(progress):
+    with heartbeat(progress):
         plan = make_plan(study, load_scenarios(study)[0], this_machine())
         jobs = [cell.job(draw.trial) for cell in plan.cells for draw in cell.draws]
         stages = [stage for job in jobs for stage in preparations(job.spec)]

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from dgbench.harness.commands import signs_of_life as display
+from dgbench.harness.console import heartbeat as display
 from dgbench.harness.core.activities import activities, counted, under_way
 from dgbench.harness.training.loop import Loop
 
@@ -21,7 +21,7 @@ def wait_for(pattern, read):
 
 def test_a_log_gets_a_line_while_the_work_says_nothing(monkeypatch, capsys):
     monkeypatch.setattr(display, "LOG_SECONDS", 0.01)
-    with display.signs_of_life(), display.signs_of_life(), under_way("trials", 1, 2):
+    with display.heartbeat(), display.heartbeat(), under_way("trials", 1, 2):
         for number in counted(range(3000), "[red]images\x1b decoded"):
             if number == 1200:
                 line = r"\[0:\d\d:\d\d\] 1/2 trials; 1,200/3,000 \[red\]images.* decoded\n"
@@ -38,7 +38,7 @@ def test_a_terminal_shows_something_at_once_and_then_the_counts(monkeypatch):
     with os.fdopen(device, "w", encoding="utf-8") as terminal, monkeypatch.context() as patch:
         patch.setenv("TERM", "xterm")
         patch.setattr(sys, "stderr", terminal)
-        with display.signs_of_life():
+        with display.heartbeat():
             wait_for("0:00:00 .*Working", read)
             with under_way("[red]images found", 60_600):
                 wait_for(r"60,600 \[red\]images found", read)

@@ -1,0 +1,1 @@
+"""`dgbench init`: from a user's files to a first study."""
