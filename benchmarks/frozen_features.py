@@ -41,7 +41,7 @@ from torch import nn
 from dgbench.harness.cluster.session import local_ray
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core.jobs import Job
-from dgbench.harness.data.feature_cache import Vectors
+from dgbench.harness.data.cache.features import Vectors
 from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan

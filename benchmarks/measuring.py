@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dgbench.harness.core.records import TrialRecord
-from dgbench.harness.readers.image_paths import find_images, subfolders
+from dgbench.harness.readers.images.folders import find_images, subfolders
 from dgbench.harness.results.store import Store
 
 Result = TypeVar("Result")

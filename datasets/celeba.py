@@ -8,8 +8,9 @@ from pydantic import Field
 from dgbench.harness.core import Examples, InputError, register_dataset
 from dgbench.harness.core.dataset import ImageDataset, data_folder
 from dgbench.harness.core.generated import Targets
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.table_files import TableFile, TableFormat, column_key, read_table, some
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.files import TableFile, read_table
+from dgbench.harness.readers.tables.format import TableFormat, column_key, some
 
 IMAGES = "img_align_celeba"
 

@@ -8,10 +8,11 @@ from pydantic import model_validator
 
 from dgbench.datasets.labelled_table import LabelledTable
 from dgbench.harness.core import Examples, InputError, Rows, register_dataset, setting
-from dgbench.harness.readers.columns import ColumnErrors
-from dgbench.harness.readers.file_sets import FileSet, list_files
-from dgbench.harness.readers.table_files import TableFile, column_key, read_table
-from dgbench.harness.readers.vectors import read_vectors, vector_frame
+from dgbench.harness.readers.tables.columns import ColumnErrors
+from dgbench.harness.readers.tables.file_sets import FileSet, list_files
+from dgbench.harness.readers.tables.files import TableFile, read_table
+from dgbench.harness.readers.tables.format import column_key
+from dgbench.harness.readers.tables.vectors import read_vectors, vector_frame
 
 
 @register_dataset("embeddings")

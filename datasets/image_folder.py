@@ -12,14 +12,13 @@ from pydantic import field_validator
 
 from dgbench.harness.core import Examples, InputError, register_dataset
 from dgbench.harness.core.dataset import ImageDataset
-from dgbench.harness.readers.columns import SPLITS, SplitMap
-from dgbench.harness.readers.image_paths import (
+from dgbench.harness.readers.images.folders import (
     broken_links,
     images_by_folder,
     printable,
     subfolders,
 )
-from dgbench.harness.readers.layouts import (
+from dgbench.harness.readers.images.layouts import (
     DEFAULT_LAYOUT,
     WHOLE,
     Folders,
@@ -27,6 +26,7 @@ from dgbench.harness.readers.layouts import (
     are_splits,
     guess_layout,
 )
+from dgbench.harness.readers.tables.columns import SPLITS, SplitMap
 
 GROUPS = 5  # folders in a class's folder, from which they are split groups
 

@@ -12,10 +12,10 @@ from dgbench.datasets.image_folder import ImageFolder
 from dgbench.harness.core import Examples, ImageFiles, InputError, register_dataset
 from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.core.settings import Augmentation
-from dgbench.harness.readers.columns import SPLITS
 from dgbench.harness.readers.data_folders import usual_folder
-from dgbench.harness.readers.image_paths import subfolders
-from dgbench.harness.readers.layouts import DEFAULT_LAYOUT, are_splits
+from dgbench.harness.readers.images.folders import subfolders
+from dgbench.harness.readers.images.layouts import DEFAULT_LAYOUT, are_splits
+from dgbench.harness.readers.tables.columns import SPLITS
 
 SPLIT_LAYOUT = "{domain}/{split}/{label}"  # Dassl's, for VLCS and Office-Home
 CLEANED_DOMAINNET = 586_575  # images

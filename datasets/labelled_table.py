@@ -9,18 +9,12 @@ from pydantic import SerializationInfo, ValidationInfo, field_validator, model_s
 
 from dgbench.harness.core import Dataset, InputError, setting
 from dgbench.harness.core.activities import counted
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.columns import Cells, ColumnErrors, SplitMap
-from dgbench.harness.readers.file_sets import FileSet, ListedFile, list_files
-from dgbench.harness.readers.image_paths import printable
-from dgbench.harness.readers.table_files import (
-    TableFile,
-    TableFormat,
-    column_key,
-    join_tables,
-    read_table,
-    some,
-)
+from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.columns import Cells, ColumnErrors, SplitMap
+from dgbench.harness.readers.tables.file_sets import FileSet, ListedFile, list_files
+from dgbench.harness.readers.tables.files import TableFile, join_tables, read_table
+from dgbench.harness.readers.tables.format import TableFormat, column_key, some
 
 LEFT_OUT = "left out"  # the split of a row whose value `split_map` maps to null
 FILES_NAMED = 2  # with their faults; the others most often have the same

@@ -18,9 +18,10 @@ from dgbench.harness.core import (
 from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.core.generated import Targets
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.readers import columns
 from dgbench.harness.readers.downloads import download
-from dgbench.harness.readers.table_files import TableFormat, read_table
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.files import read_table
+from dgbench.harness.readers.tables.format import TableFormat
 
 ARCHIVE = "multinli_1.0"
 URL = f"https://cims.nyu.edu/~sbowman/multinli/{ARCHIVE}.zip"

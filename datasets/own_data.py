@@ -8,23 +8,24 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationInfo, field_validator
 
-from dgbench.datasets.labelled_table import LabelledTable as LabelledTable
+from dgbench.datasets.labelled_table import LabelledTable
 from dgbench.harness.core import Examples, Rows, Texts, register_dataset, setting
 from dgbench.harness.core.dataset import ImageDataset
 from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.columns import ColumnErrors
-from dgbench.harness.readers.dates import holds_dates
-from dgbench.harness.readers.feature_columns import counts_rows, read_feature
-from dgbench.harness.readers.image_paths import image_order, printable
-from dgbench.harness.readers.listed_images import (
+from dgbench.harness.readers.images.folders import image_order, printable
+from dgbench.harness.readers.images.manifests import (
     filled_template,
     find_root,
     list_format,
     template_columns,
 )
-from dgbench.harness.readers.table_files import TableFile, column_key, read_table, some
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.columns import ColumnErrors
+from dgbench.harness.readers.tables.dates import holds_dates
+from dgbench.harness.readers.tables.features import counts_rows, read_feature
+from dgbench.harness.readers.tables.files import TableFile, read_table
+from dgbench.harness.readers.tables.format import column_key, some
 
 FOLDER = "Folder"  # the column of where each path starts; no file's key has a capital
 

@@ -11,7 +11,7 @@ from dgbench.datasets.image_presets import Preset
 from dgbench.harness.core import Examples, ImageFiles, InputError, register_dataset
 from dgbench.harness.readers.data_folders import usual_folder
 from dgbench.harness.readers.downloads import download
-from dgbench.harness.readers.layouts import DEFAULT_LAYOUT
+from dgbench.harness.readers.images.layouts import DEFAULT_LAYOUT
 from dgbench.harness.readers.locks import file_lease
 
 URL = (

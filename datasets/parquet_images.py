@@ -9,9 +9,10 @@ from dgbench.datasets.labelled_table import LabelledTable
 from dgbench.harness.core import Examples, InputError, register_dataset, setting
 from dgbench.harness.core.dataset import ImageDataset
 from dgbench.harness.core.errors import suggest
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.embedded_images import cached_images, class_names, image_columns
-from dgbench.harness.readers.table_files import TableFile, column_key, read_table
+from dgbench.harness.readers.images.embedded import cached_images, class_names, image_columns
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.files import TableFile, read_table
+from dgbench.harness.readers.tables.format import column_key
 
 NO_CLASS = "-1"  # how Hugging Face hides the labels of a test split
 

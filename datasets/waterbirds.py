@@ -8,9 +8,10 @@ from pydantic import Field
 from dgbench.harness.core import Examples, InputError, register_dataset
 from dgbench.harness.core.dataset import ImageDataset, data_folder
 from dgbench.harness.core.generated import Targets
-from dgbench.harness.readers import columns
 from dgbench.harness.readers.downloads import download
-from dgbench.harness.readers.table_files import TableFormat, read_table
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.files import read_table
+from dgbench.harness.readers.tables.format import TableFormat
 
 ARCHIVE = "waterbird_complete95_forest2water2"
 URL = f"https://nlp.stanford.edu/data/dro/{ARCHIVE}.tar.gz"

@@ -9,7 +9,7 @@ from pydantic import Field
 from dgbench.datasets.wilds_folders import REAL, TEXT, Wilds, domain_names
 from dgbench.harness.core import Examples, Texts, register_dataset, setting
 from dgbench.harness.core.dataset import data_folder
-from dgbench.harness.readers.table_files import places
+from dgbench.harness.readers.tables.files import places
 
 IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
 AMAZON_SPLITS = {0: "train", 1: "val", 2: "id_val", 3: "test", 4: "id_test"}

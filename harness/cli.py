@@ -33,7 +33,7 @@ from dgbench.harness.reporting.escaping import printable
 from dgbench.harness.training.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
-    from dgbench.harness.data.check import DataReport
+    from dgbench.harness.data.check.report import DataReport
 
 SOME_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 OUTPUT = ("-o", "--out", "--output")

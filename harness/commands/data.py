@@ -7,7 +7,7 @@ from dgbench.harness.config.document import Config
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.data.check import DataReport
+from dgbench.harness.data.check.report import DataReport
 from dgbench.harness.data.loading import forget_examples
 from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from dgbench.harness.core.dataset import ImageArray, ImageFiles
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.data.decoding import read_image
 from dgbench.harness.data.loading import example_names, load_examples
 from dgbench.harness.data.thumbnails import SIZE, thumbnail
 from dgbench.harness.planning.scenarios import Scenario
+from dgbench.harness.readers.images.decoding import read_image
 from dgbench.harness.reporting.answers import Miss
 from dgbench.harness.results.store import Store, examples_file
 

@@ -11,7 +11,7 @@ from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import State
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data.feature_cache import Vectors
+from dgbench.harness.data.cache.features import Vectors
 from dgbench.harness.planning.specs import preparations
 from dgbench.harness.training.devices import device_for, torch_switches
 from dgbench.harness.training.extraction import Extractor

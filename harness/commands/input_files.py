@@ -77,7 +77,7 @@ def results_files(location: str | Path) -> Iterator[Path]:
 
 def _paths(value: Any) -> Iterator[Path]:
     """The absolute paths among settings, with their patterns spelt out."""
-    from dgbench.harness.readers.file_sets import list_files
+    from dgbench.harness.readers.tables.file_sets import list_files
 
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:

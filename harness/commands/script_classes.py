@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import BACKBONES, DATASETS, METRICS
-from dgbench.harness.data.phrases import some_names
+from dgbench.harness.data.messages import some_names
 from dgbench.harness.planning.specs import method_classes
 
 

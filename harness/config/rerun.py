@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dgbench.harness.core.index import Cell, StoredRun, StudyIndex
-from dgbench.harness.data.phrases import some_names
+from dgbench.harness.data.messages import some_names
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from dgbench.harness.config.schema import StudyEntry, as_list
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Cell, StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import DATASETS, METHODS
-from dgbench.harness.data.phrases import some_names
+from dgbench.harness.data.messages import some_names
 from dgbench.harness.results.store import Store
 
 log = logging.getLogger("dgbench")

@@ -14,7 +14,7 @@ from dgbench.harness.reporting.escaping import printable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dgbench.harness.data.check import DataReport
+    from dgbench.harness.data.check.report import DataReport
     from dgbench.harness.results.status import Status
 
 SCREEN_HEIGHT, SCREEN_WIDTH = 24, 100

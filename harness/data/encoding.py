@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from dgbench.harness.core.dataset import MAX_CATEGORIES, Rows
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.data.name_variants import is_case_meant, spelling_key
 from dgbench.harness.data.outliers import Range, Values, is_code, plausible_range, reach
+from dgbench.harness.data.spelling import is_case_meant, spelling_key
 
 RawRows: TypeAlias = bool | Literal["float64"]
 Encode: TypeAlias = Callable[["pd.Series[Any]"], NDArray[Any]]

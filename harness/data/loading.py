@@ -16,17 +16,17 @@ from pydantic_core import to_jsonable_python
 from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles
 from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.hashing import digest
+from dgbench.harness.data.cache.images import is_refused, survey_images
+from dgbench.harness.data.digests import examples_digest
 from dgbench.harness.data.duplicates.search import Thumbnails, find_copies
 from dgbench.harness.data.duplicates.sketches import thumbnail
-from dgbench.harness.data.example_digests import examples_digest
-from dgbench.harness.data.images import is_refused, survey_images
-from dgbench.harness.data.name_variants import merge_spellings
-from dgbench.harness.data.phrases import listed
-from dgbench.harness.data.pixel_ranges import range_doubt
+from dgbench.harness.data.messages import listed
+from dgbench.harness.data.spelling import merge_spellings
 from dgbench.harness.data.validation import check_structure, locate, normalise, origins
 from dgbench.harness.readers.cpus import usable_cpus
-from dgbench.harness.readers.embedded_images import is_cached_image
-from dgbench.harness.readers.image_paths import printable
+from dgbench.harness.readers.images.embedded import is_cached_image
+from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.pixel_ranges import range_doubt
 
 ROLES = {"sources", "targets", "validation_domains"}  # the settings that divide the domains
 REMEMBERED = 4  # how many loaded datasets a process keeps

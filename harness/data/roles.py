@@ -9,7 +9,7 @@ from dgbench.harness.core.dataset import Dataset, Folds
 from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.data.phrases import some_names
+from dgbench.harness.data.messages import some_names
 
 
 class Roles:

@@ -23,7 +23,7 @@ from dgbench.harness.data.coded_table import (
     code_table,
     runs,
 )
-from dgbench.harness.data.phrases import some_names
+from dgbench.harness.data.messages import some_names
 
 ORACLE_SHARE = 0.2
 TEST_SHARE = 0.2  # of each domain, under `targets: none` when no split is given

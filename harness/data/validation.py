@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Inputs, Rows, Texts
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.settings import TaskKind
-from dgbench.harness.readers.columns import SPLITS, numbers
-from dgbench.harness.readers.image_paths import printable
-from dgbench.harness.readers.table_files import TableFile, TableFormat
+from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.tables.columns import SPLITS, numbers
+from dgbench.harness.readers.tables.files import TableFile
+from dgbench.harness.readers.tables.format import TableFormat
 
 REQUIRED = ("domain", "label")
 OPTIONAL = ("object", "split", "split_group", "origin")

@@ -21,8 +21,8 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS, method_class
 from dgbench.harness.core.second_order import check_second_derivative
 from dgbench.harness.core.settings import Backbone, Training
+from dgbench.harness.data.cache.images import open_images
 from dgbench.harness.data.encoding import RowEncoder
-from dgbench.harness.data.images import open_images
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.data.splits import make_split
 

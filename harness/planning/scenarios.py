@@ -25,18 +25,18 @@ from dgbench.harness.core.index import Finding
 from dgbench.harness.core.match_tables import has_true_matches
 from dgbench.harness.core.records import Component
 from dgbench.harness.core.settings import Augmentation, TaskKind
-from dgbench.harness.data.check import DataReport, inspect_data
-from dgbench.harness.data.coded_table import TEST, code_table
-from dgbench.harness.data.duplicates import search
-from dgbench.harness.data.leakage import (
+from dgbench.harness.data.check.report import DataReport, inspect_data
+from dgbench.harness.data.check.split_leakage import (
     copy_notes,
     leak_findings,
     leak_summary,
     leaking_sources,
     shared_objects,
 )
+from dgbench.harness.data.coded_table import TEST, code_table
+from dgbench.harness.data.duplicates import search
 from dgbench.harness.data.loading import ROLES, fingerprint, load_examples
-from dgbench.harness.data.phrases import shortened
+from dgbench.harness.data.messages import shortened
 from dgbench.harness.data.roles import Roles
 from dgbench.harness.data.splits import NothingToTrainOn, Split, make_split, thinned
 

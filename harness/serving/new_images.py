@@ -13,12 +13,12 @@ from dgbench.harness.backbones.framing import framing_of
 from dgbench.harness.core.activities import counted
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
-from dgbench.harness.data.decoding import UnreadableImage, read_image, value_span
-from dgbench.harness.data.pixel_ranges import Span, range_doubt, range_problem
-from dgbench.harness.readers.embedded_images import image_columns, unpack_images
-from dgbench.harness.readers.image_paths import find_images, printable
-from dgbench.harness.readers.table_files import PARQUET
-from dgbench.harness.readers.table_format import some
+from dgbench.harness.readers.images.decoding import UnreadableImage, read_image, value_span
+from dgbench.harness.readers.images.embedded import image_columns, unpack_images
+from dgbench.harness.readers.images.folders import find_images, printable
+from dgbench.harness.readers.images.pixel_ranges import Span, range_doubt, range_problem
+from dgbench.harness.readers.tables.files import PARQUET
+from dgbench.harness.readers.tables.format import some
 from dgbench.harness.serving.model import DESCRIPTION, Description
 from dgbench.harness.training.augment import LUMA
 from dgbench.harness.training.inputs import as_network_images

@@ -12,11 +12,12 @@ from pydantic import ValidationError
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.encoding import CategoricalColumn, RowEncoder
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.image_paths import printable
-from dgbench.harness.readers.table_files import TableFile, column_key, some
-from dgbench.harness.readers.table_sources import table_suffix
-from dgbench.harness.readers.unlabelled import ReadOptions
+from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.files import TableFile
+from dgbench.harness.readers.tables.format import column_key, some
+from dgbench.harness.readers.tables.sources import table_suffix
+from dgbench.harness.readers.tables.unlabelled import ReadOptions
 from dgbench.harness.serving.model import DESCRIPTION
 
 USUAL_ID = "id"

@@ -25,7 +25,7 @@ from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.data.encoding import RowEncoder
 from dgbench.harness.planning import hardware
-from dgbench.harness.readers.table_files import column_key
+from dgbench.harness.readers.tables.format import column_key
 from dgbench.harness.serving.model import Description, Model, load_model
 from dgbench.harness.serving.new_images import image_batches, named_images
 from dgbench.harness.serving.new_tables import read_rows, read_texts

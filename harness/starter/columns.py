@@ -11,13 +11,14 @@ import pandas as pd
 
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.data.check import FEW_CLASSES, look_like_amounts
-from dgbench.harness.data.giveaways import giveaways
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.dates import holds_dates
-from dgbench.harness.readers.feature_columns import AMOUNT, DIGITS, FEW, read_feature
-from dgbench.harness.readers.image_paths import IMAGE_SUFFIXES, subfolders
-from dgbench.harness.readers.table_files import TableFile, some
+from dgbench.harness.data.check.label_leakage import leaking_columns
+from dgbench.harness.data.check.report import FEW_CLASSES, look_like_amounts
+from dgbench.harness.readers.images.folders import IMAGE_SUFFIXES, subfolders
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.dates import holds_dates
+from dgbench.harness.readers.tables.features import AMOUNT, DIGITS, FEW, read_feature
+from dgbench.harness.readers.tables.files import TableFile
+from dgbench.harness.readers.tables.format import some
 from dgbench.harness.starter.id_columns import Column, IdColumns, find_ids, is_named
 
 SAMPLE = 1000  # cells that show what kind a column is
@@ -203,7 +204,7 @@ def _settle_features(
     numbered = labels.to_numpy() if labels.dtype == float else pd.factorize(labels)[0]
     labelled = np.flatnonzero(labels.notna())
     kept = []
-    for key in giveaways(pd.DataFrame(features), numbered, labelled) if features else []:
+    for key in leaking_columns(pd.DataFrame(features), numbered, labelled) if features else []:
         pairs = pd.DataFrame({"value": features[key], "label": numbered}).iloc[labelled].dropna()
         if len(pairs.drop_duplicates()) == pairs.nunique().min() <= len(pairs) / 2:
             dropped[key] = "is the label under other names"

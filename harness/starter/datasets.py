@@ -9,20 +9,14 @@ import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.readers import columns
-from dgbench.harness.readers.embedded_images import class_names, image_columns
-from dgbench.harness.readers.file_sets import SHARD, Files, list_files, pattern_for
-from dgbench.harness.readers.image_paths import find_images
-from dgbench.harness.readers.layouts import fitting_layout
-from dgbench.harness.readers.listed_images import list_format
-from dgbench.harness.readers.table_files import (
-    PARQUET,
-    TableFile,
-    TableFormat,
-    column_key,
-    join_tables,
-    read_table,
-)
+from dgbench.harness.readers.images.embedded import class_names, image_columns
+from dgbench.harness.readers.images.folders import find_images
+from dgbench.harness.readers.images.layouts import fitting_layout
+from dgbench.harness.readers.images.manifests import list_format
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.file_sets import SHARD, Files, list_files, pattern_for
+from dgbench.harness.readers.tables.files import PARQUET, TableFile, join_tables, read_table
+from dgbench.harness.readers.tables.format import TableFormat, column_key
 from dgbench.harness.starter.columns import (
     DraftEntry,
     settle_groups,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.hashing import random_stream
-from dgbench.harness.readers.feature_columns import FEW, NAMES_A_TIME
+from dgbench.harness.readers.tables.features import FEW, NAMES_A_TIME
 
 WHO = (
     "patient|subject|subj|participant|person|individual|respondent|user|customer|client|"

@@ -19,7 +19,7 @@ from dgbench.harness.config.editor_schema import study_schema
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data.phrases import some_names
+from dgbench.harness.data.messages import some_names
 from dgbench.harness.starter.columns import DraftEntry
 from dgbench.harness.starter.datasets import survey
 

@@ -10,8 +10,8 @@ from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data.check import inspect_data
-from dgbench.harness.data.example_digests import examples_digest
+from dgbench.harness.data.check.report import inspect_data
+from dgbench.harness.data.digests import examples_digest
 from dgbench.harness.data.loading import (
     fingerprint,
     forget_examples,

@@ -17,10 +17,10 @@ from dgbench.harness.backbones.networks import build_trunk
 from dgbench.harness.core.dataset import ImageArray, ImageFiles, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
-from dgbench.harness.data.decoding import TruncatedImage, read_image
-from dgbench.harness.data.feature_cache import Vectors
+from dgbench.harness.data.cache.features import Vectors
 from dgbench.harness.data.loading import select_examples
 from dgbench.harness.readers.cpus import usable_cpus
+from dgbench.harness.readers.images.decoding import TruncatedImage, read_image
 from dgbench.harness.training.augment import augment
 from dgbench.harness.training.feature_sets import FeatureSet, Portion
 from dgbench.harness.training.inputs import as_network_images, to_device

@@ -6,7 +6,7 @@ import torch
 from dgbench.harness.backbones.scaling import FeatureScale
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import TrialSpec
-from dgbench.harness.data.feature_cache import Vectors
+from dgbench.harness.data.cache.features import Vectors
 from dgbench.harness.training.extraction import Extractor
 from dgbench.harness.training.feature_sets import FeatureSet
 from dgbench.harness.training.inputs import DeviceInputs

@@ -14,9 +14,9 @@ from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.core.settings import Augmentation, Backbone
-from dgbench.harness.data.decoding import DECODER
-from dgbench.harness.data.feature_cache import KEY, FeatureCache, Keys, Vectors
+from dgbench.harness.data.cache.features import KEY, FeatureCache, Keys, Vectors
 from dgbench.harness.data.loading import load_verified
+from dgbench.harness.readers.images.decoding import DECODER
 from dgbench.harness.training.augment import FALLBACK_VIEW
 from dgbench.harness.training.inputs import chunk_size, input_form
 

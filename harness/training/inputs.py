@@ -17,9 +17,9 @@ from dgbench.harness.backbones.families import family_of
 from dgbench.harness.core.dataset import ImageArray, ImageFiles, InputKind, Inputs, Rows, Texts
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.data.cache.images import open_images
+from dgbench.harness.data.cache.pixels import CachedSet
 from dgbench.harness.data.encoding import RawRows, RowEncoder
-from dgbench.harness.data.images import open_images
-from dgbench.harness.data.pixel_cache import CachedSet
 from dgbench.harness.training.devices import free_bytes
 
 RESIDENT_SHARE = 0.2  # of a GPU's free memory; other trials may share the device

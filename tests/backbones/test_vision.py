@@ -17,7 +17,7 @@ from dgbench.harness.backbones.settling import (
     settle_backbone,
 )
 from dgbench.harness.core import Backbone, InputError
-from dgbench.harness.data.decoding import read_image
+from dgbench.harness.readers.images.decoding import read_image
 
 # What transformers' own classifiers, or its image embeddings, start from.
 FEATURES = {

@@ -8,7 +8,7 @@ import pytest
 from dgbench.harness.core import Dataset, Examples, ImageArray, ImageFiles, InputError, Rows, Texts
 from dgbench.harness.core.errors import ChangedInput
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.data.example_digests import _column_digest
+from dgbench.harness.data.digests import _column_digest
 from dgbench.harness.data.loading import (
     example_names,
     fingerprint,

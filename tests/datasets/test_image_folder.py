@@ -12,10 +12,10 @@ from dgbench.datasets.image_presets import OfficeHome, Vlcs
 from dgbench.datasets.pacs import OFTEN_BROKEN, Pacs
 from dgbench.harness.core import InputError
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data import images
-from dgbench.harness.data.check import inspect_data
+from dgbench.harness.data.cache import images
+from dgbench.harness.data.check.report import inspect_data
 from dgbench.harness.data.loading import fingerprint, forget_examples, load_examples
-from dgbench.harness.readers.layouts import fitting_layout
+from dgbench.harness.readers.images.layouts import fitting_layout
 
 NAMES = [f"{d}/{label}/{i}.png" for d in "ab" for label in ("cat", "dog") for i in range(2)]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dgbench.datasets.own_data import FeatureTable, Manifest
 from dgbench.harness.core import InputError
-from dgbench.harness.data.check import inspect_data
+from dgbench.harness.data.check.report import inspect_data
 
 LIST = {"columns": ["path", "label"], "delimiter": " "}
 # (domain, split, class, path), in the order that a dataset gives them

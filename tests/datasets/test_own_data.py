@@ -6,7 +6,7 @@ from dgbench.datasets.image_folder import ImageFolder
 from dgbench.datasets.own_data import FeatureTable, Manifest, TextTable
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core import InputError
-from dgbench.harness.data.check import inspect_data
+from dgbench.harness.data.check.report import inspect_data
 from dgbench.harness.data.loading import example_names, fingerprint, load_examples
 
 HEART = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"

@@ -13,8 +13,8 @@ from dgbench.datasets.parquet_images import ParquetImages
 from dgbench.harness import export, init, predict, predictions
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core import InputError
-from dgbench.harness.data.check import inspect_data
-from dgbench.harness.data.images import open_images
+from dgbench.harness.data.cache.images import open_images
+from dgbench.harness.data.check.report import inspect_data
 from dgbench.harness.data.loading import fingerprint, forget_examples, load_examples
 
 FEATURES = {

@@ -16,7 +16,7 @@ from dgbench.harness.config.reading import read_study
 from dgbench.harness.core import InputError
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.core.settings import Backbone
-from dgbench.harness.data.images import open_images
+from dgbench.harness.data.cache.images import open_images
 from dgbench.harness.data.loading import load_examples
 
 FOLDERS = {

@@ -9,7 +9,7 @@ from dgbench.harness.core import ImageFiles, InputError
 from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.registry import DATASETS, METRICS
-from dgbench.harness.data.check import inspect_data
+from dgbench.harness.data.check.report import inspect_data
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.data.splits import make_split
 from dgbench.harness.metrics.domains import combine

@@ -17,8 +17,8 @@ from dgbench.harness.core.activities import counted
 from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows, cache_folder
 from dgbench.harness.core.hashing import digest, random_stream
 from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.cache.images import CHUNK, open_images
 from dgbench.harness.data.coded_table import components
-from dgbench.harness.data.decoding import DECODER
 from dgbench.harness.data.duplicates import sketches
 from dgbench.harness.data.duplicates.exact import (
     Hashes,
@@ -27,8 +27,8 @@ from dgbench.harness.data.duplicates.exact import (
     first_equal,
 )
 from dgbench.harness.data.duplicates.near import NEIGHBOURS, pairs_beyond_chance, pairs_within
-from dgbench.harness.data.images import CHUNK, open_images
 from dgbench.harness.readers.cpus import usable_cpus
+from dgbench.harness.readers.images.decoding import DECODER
 
 VERSION = 1  # raise it when other copies would be found: it is in ids, and in the cache's keys
 IMAGE_REACH = 0.15  # of an image's contrast

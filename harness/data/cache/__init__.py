@@ -1,0 +1,1 @@
+"""What this machine keeps so as to work it out once: file digests, pixels and features."""

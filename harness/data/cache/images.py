@@ -1,0 +1,192 @@
+"""Image files as arrays: decoded once per machine into a shared cache, or streamed."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dgbench.harness.core.activities import under_way
+from dgbench.harness.core.dataset import ImageFiles, cache_folder
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.data.cache import pixels as pixel_cache
+from dgbench.harness.data.cache.file_digests import FileDigests, FileState
+from dgbench.harness.data.cache.pixels import CachedSet
+from dgbench.harness.data.messages import listed, shortened
+from dgbench.harness.readers.images.decoding import (
+    TRUNCATED,
+    TruncatedImage,
+    UnreadableImage,
+    UnscaledImage,
+    changed_image,
+    read_image,
+)
+from dgbench.harness.readers.images.pixel_ranges import range_problem
+from dgbench.harness.readers.locks import file_lease
+
+CHUNK = 256  # how many decoded images wait in memory at most
+MANY = 10_000  # images, from which decoding takes long enough to be announced
+
+Viewer = Callable[[str, NDArray[np.uint8]], None]  # is shown each decoded image, with its digest
+
+log = logging.getLogger("dgbench")
+
+
+class ImageSource:
+    """`source[indices]` is a new uint8 array shaped (len(indices), 3, size, size).
+
+    It gives the pixels of the bytes that `contents` names, or raises `InputError`.
+    """
+
+    def __init__(self, files: ImageFiles, contents: Sequence[str], threads: int) -> None:
+        self.files, self.contents = files, contents
+        self.threads = max(1, threads)
+        self._cached = CachedSet(files, contents).open()
+
+    def __len__(self) -> int:
+        return len(self.files.paths)
+
+    @property
+    def pixels(self) -> NDArray[np.uint8] | None:
+        """All of them, memory-mapped and read-only; None when the set streams."""
+        return self._sound_pixels(np.arange(len(self)))
+
+    def __getitem__(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
+        if (pixels := self._sound_pixels(indices)) is not None:
+            return pixels.take(indices, axis=0)
+        files = self.files
+        batch = np.empty((len(indices), 3, files.size, files.size), np.uint8)
+
+        def fill(place: int) -> None:
+            row = indices[place]
+            path, content = files.paths[row], self.contents[row]
+            try:
+                batch[place] = read_image(path, files.size, files.pixel_range, content)
+            except TruncatedImage as cut:  # loading has let it pass, and the bytes are the same
+                batch[place] = cut.pixels
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            list(pool.map(fill, range(len(indices))))
+        return batch
+
+    def _sound_pixels(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8] | None:
+        if self._cached is not None and not self._cached.is_sound(indices):
+            damaged = CachedSet(self.files, self.contents)
+            log.warning("%s is damaged, so its images are decoded again.", damaged.file)
+            damaged.discard()
+            _decode_unchanged(self.files, self.contents, self.threads)
+            fresh = damaged.open()
+            self._cached = fresh if fresh is not None and fresh.is_sound(indices) else None
+        return None if self._cached is None else self._cached.pixels
+
+
+def open_images(files: ImageFiles, threads: int) -> ImageSource:
+    """The pixels of files that are all readable, as `load_examples` leaves them."""
+    contents = files.contents
+    if contents is None or not CachedSet(files, contents).exists():
+        contents = _decode_unchanged(files, contents, threads)
+    return ImageSource(files, contents, threads)
+
+
+def survey_images(files: ImageFiles, threads: int, viewer: Viewer | None = None) -> list[FileState]:
+    """Each file's digest and problem. The decoding that finds the problems also fills the cache.
+
+    Raises `InputError` if the set as a whole needs another `pixel_range`.
+    """
+    digests = FileDigests(files.paths)
+    spans = [entry.span for entry in digests.entries if entry.span]
+    # A few deep images among 8-bit ones may be dark by nature, and the data check warns of them.
+    if 10 * len(spans) > len(files.paths) and (problem := range_problem(spans, files.pixel_range)):
+        with pixel_cache.writing():
+            digests.save()
+        raise InputError(problem)
+    return _decoded(files, digests, threads, viewer).entries
+
+
+def is_refused(files: ImageFiles, entry: FileState) -> bool:
+    return bool(entry.problem) and not (files.read_truncated and entry.problem == TRUNCATED)
+
+
+def _decode_unchanged(files: ImageFiles, contents: Sequence[str] | None, threads: int) -> list[str]:
+    digests = FileDigests(files.paths)
+    if contents is not None:
+        for entry, content in zip(digests.entries, contents, strict=True):
+            if entry.content != content:
+                raise changed_image(entry.path)
+    entries = _decoded(files, digests, threads).entries
+    if problems := [f"{e.path}: {e.problem}" for e in entries if is_refused(files, e)]:
+        raise InputError(shortened(listed("Some images cannot be read", problems)))
+    return [entry.content for entry in entries] if contents is None else list(contents)
+
+
+def _decoded(
+    files: ImageFiles, digests: FileDigests, threads: int, viewer: Viewer | None = None
+) -> FileDigests:
+    with pixel_cache.writing():
+        digests.save()
+        if _needs_decoding(files, digests):
+            with file_lease(cache_folder() / "images" / "decoding.lease"):
+                digests = FileDigests(files.paths)  # whoever held the lock may have done the work
+                if _needs_decoding(files, digests):
+                    _decode(files, digests, max(1, threads), viewer)
+                    digests.save()
+    return digests
+
+
+def _needs_decoding(files: ImageFiles, digests: FileDigests) -> bool:
+    entries, cached = _usable(files, digests), _set_of(files, digests)
+    if not entries or cached.exists():
+        return False
+    return cached.bytes <= pixel_cache.budget() or any(entry.problem is None for entry in entries)
+
+
+def _decode(files: ImageFiles, digests: FileDigests, threads: int, viewer: Viewer | None) -> None:
+    entries = _usable(files, digests)
+    if len(entries) >= MANY:
+        log.info("Found %s images. Decoding them at %d px, once.", f"{len(entries):,}", files.size)
+    if pixel_cache.make_room(_set_of(files, digests).bytes):
+        images = _readable_images(files, digests, entries, threads, viewer)
+        # Which set it is shows only at the end, as unreadable images drop out.
+        pixel_cache.store(images, lambda: _set_of(files, digests))
+        return
+    unseen = [entry for entry in entries if entry.problem is None]
+    for _ in _readable_images(files, digests, unseen, threads, viewer):
+        pass
+
+
+def _readable_images(
+    files: ImageFiles,
+    digests: FileDigests,
+    entries: Sequence[FileState],
+    threads: int,
+    viewer: Viewer | None,
+) -> Iterator[NDArray[np.uint8]]:
+    with ThreadPoolExecutor(threads) as pool, under_way("images decoded", 0, len(entries)) as count:
+        for start in range(0, len(entries), CHUNK):
+            chunk = entries[start : start + CHUNK]
+            jobs = [
+                pool.submit(read_image, entry.path, files.size, files.pixel_range, entry.content)
+                for entry in chunk
+            ]
+            for count.done, (entry, job) in enumerate(zip(chunk, jobs, strict=True), start):
+                try:
+                    if viewer:
+                        viewer(entry.content, job.result())
+                    yield job.result()
+                    digests.settle(entry, "")
+                except UnscaledImage:
+                    raise  # no fault of the file's, so nothing to remember or to skip
+                except UnreadableImage as error:
+                    digests.settle(entry, error.reason)
+                    if isinstance(error, TruncatedImage) and files.read_truncated:
+                        yield error.pixels
+
+
+def _usable(files: ImageFiles, digests: FileDigests) -> list[FileState]:
+    return [entry for entry in digests.entries if not is_refused(files, entry)]
+
+
+def _set_of(files: ImageFiles, digests: FileDigests) -> CachedSet:
+    return CachedSet(files, [entry.content for entry in _usable(files, digests)])

@@ -1,0 +1,176 @@
+"""Feature columns that a model cannot take as they are written, or that a target has otherwise."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from dgbench.harness.core.dataset import MAX_CATEGORIES, Rows
+from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.check.counts import CountedData
+from dgbench.harness.data.coded_table import Mask
+from dgbench.harness.data.encoding import CategoricalColumn, NumericColumn, distinct_names
+from dgbench.harness.data.messages import listed, quoted, some_names
+from dgbench.harness.data.outliers import Values, is_code
+
+UNSEEN_SHARE, UNSEEN_ROWS = 0.05, 5  # of a domain; fewer are the rare categories of any table
+EMPTY_SHARE = 0.95  # of a domain
+BY_CHANCE = 1e-6  # so small, as there may be thousands of domains
+FAR = 10  # times the range of the usual values; a merely skewed column stays nearer
+ONE_BY_ONE = 3  # columns with findings of a kind; more are listed under one title
+VALUES_SHOWN = 3
+
+TITLES = {
+    "codes": "Codes for a missing value",
+    "unseen": "Categories that training never sees",
+    "empty": "Values that a held-out domain lacks",
+    "far": "Values far from all others",
+    "constant": "Values that vary only outside the sources",
+    "spelt": "Categories that are spelt in several ways",
+}
+Found = Iterator[tuple[str, str]]  # a kind, and what follows the column's name
+
+
+def column_findings(data: CountedData, rows: Rows) -> Iterator[str]:
+    if not data.taught.any():
+        return
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, column in rows.frame.items():
+        if pd.api.types.is_numeric_dtype(column):
+            of_column = _of_numbers(data, column, rows.standardize)
+        else:
+            of_column = _of_categories(data, column)
+        for kind, text in of_column:
+            found[kind][str(name)] = f"Column {quoted(str(name))} {text}"
+    for kind, title in TITLES.items():
+        if len(found[kind]) > ONE_BY_ONE:
+            yield listed(f"{title}, in the columns {some_names(found[kind])}", found[kind].values())
+        else:
+            yield from found[kind].values()
+
+
+def label_codes(data: CountedData) -> Iterator[str]:
+    """A regression cannot leave such a label out unasked, nor be scored on it."""
+    labels = data.labels
+    if not (plausible := NumericColumn.fit("label", labels, standardize=True).plausible):
+        return
+    coded = is_code(labels, plausible) & data.is_used[data.coded.domains]
+    if coded.sum() > 1 or (np.abs(labels[coded]) > 100).any():  # a single 99 may be real
+        yield (
+            f"The label is {_cells(data, labels, coded)}, far from all other labels, as a code "
+            "for a missing one is. List it in `missing_labels` with `skip_unlabelled: true`, or "
+            "correct those rows."
+        )
+
+
+def far_labels(data: CountedData) -> Iterator[str]:
+    labels = data.labels
+    if (far := _far(NumericColumn.fit("label", labels, standardize=True), labels)).any():
+        yield (
+            f"The label is {_cells(data, labels, far)}, far from the other labels. These count "
+            "as written, and may decide the error. Check that they are real."
+        )
+
+
+def _of_numbers(data: CountedData, column: "pd.Series[Any]", standardize: bool) -> Found:
+    written = column.to_numpy(np.float64, na_value=np.nan)
+    fitted = NumericColumn.fit("", written[data.taught], standardize=True)
+    values, used = fitted.raw(column)[:, 0], data.is_used[data.coded.domains]
+    gaps = np.isnan(values)
+    if (coded := gaps & ~np.isnan(written) & used).any():
+        result = "It counts as missing." if standardize else "List it in `missing`."
+        yield "codes", f"has {_cells(data, written, coded)}, a code for no value. {result}"
+    yield from _emptiness(data, gaps)
+    if not standardize:
+        return
+    if (far := _far(fitted, values) & used).any():
+        cells = _cells(data, values, far)
+        yield "far", f"has {cells}, far from its other values. They have no say in its scale."
+    if (
+        not fitted.scale
+        and (new := ~np.isclose(values, fitted.fill, 1e-12, 0) & ~gaps & used).any()
+    ):
+        state = "empty" if gaps[data.taught].all() else "constant"
+        cells = _cells(data, values, new)
+        yield "constant", f"is {state} in the sources, so models ignore it. It has {cells}."
+
+
+def _of_categories(data: CountedData, column: "pd.Series[Any]") -> Found:
+    codes, names = distinct_names(column)
+    if len(names) > MAX_CATEGORIES:  # training refuses it, or takes only a part
+        return
+    yield from _emptiness(data, codes < 0)
+    fitted = CategoricalColumn.fit("", column)
+    if others := set(names) - set(fitted.categories):
+        yield "spelt", f"has {some_names(others)} in another spelling too. Both count as one."
+    places = np.nan_to_num(fitted.raw(column)[:, 0], nan=fitted.width).astype(np.int64)
+    folds = data.folds[data.coded.domains]
+    # A category is seen if the sources have it in a fold other than the row's own.
+    taught = pd.Series(folds[data.taught]).groupby(places[data.taught]).agg(["min", "max"])
+    first, last = taught.reindex(range(fitted.width + 1)).to_numpy()[places].T
+    unseen = (codes >= 0) & (np.isnan(first) | ((first == last) & (first == folds) & (folds >= 0)))
+    counts, sizes = _by_domain(data, unseen), data.counts.sum(axis=1)
+    is_found = _is_held_out(data) & (counts >= np.maximum(UNSEEN_SHARE * sizes, UNSEEN_ROWS))
+    if is_found.any():
+        cells = unseen & is_found[data.coded.domains]
+        values = some_names(names[code] for code in np.unique(codes[cells]))
+        known = [fitted.categories[p] for p in np.unique(places[~unseen & (codes >= 0)])]
+        yield (
+            "unseen",
+            f"has {values} in {cells.sum():,} rows of {_domains(data, is_found)}, which training "
+            "never sees, so they count as missing."
+            + (f" If they stand for {some_names(known)}, spell them alike." if known else ""),
+        )
+
+
+def _emptiness(data: CountedData, gaps: Mask) -> Found:
+    if not gaps.any():
+        return
+    counts, sizes = _by_domain(data, gaps), data.counts.sum(axis=1)
+    share = _in_sources(data, gaps) / np.maximum(_in_sources(data, np.ones_like(gaps)), 1)
+    is_found = _is_held_out(data) & (counts >= EMPTY_SHARE * sizes)
+    is_found &= (share < EMPTY_SHARE) & (bdtrc(counts - 1, sizes, share) < BY_CHANCE)
+    if is_found.any():
+        yield (
+            "empty",
+            f"is missing in {counts[is_found].sum():,} of the {sizes[is_found].sum():,} rows of "
+            f"{_domains(data, is_found)}, where a model must do without it. If it will be "
+            "missing in use too, list it in `drop_columns`.",
+        )
+
+
+def _is_held_out(data: CountedData) -> Mask:
+    return (data.folds >= 0) | data.is_validating
+
+
+def _by_domain(data: CountedData, rows: Mask) -> Indices:
+    return np.bincount(data.coded.domains[rows], minlength=len(data.domains))
+
+
+def _in_sources(data: CountedData, rows: Mask) -> Values:
+    """How many of these rows the sources have, while each domain is held out."""
+    taught, folds = _by_domain(data, rows & data.taught), data.folds
+    held_out: Values = np.bincount(folds + 1, taught * (folds >= 0))[folds + 1].astype(float)
+    return np.asarray(taught.sum() - held_out)
+
+
+def _far(fitted: NumericColumn, values: Values) -> Mask:
+    if not fitted.usual:
+        return np.zeros(len(values), bool)
+    beyond = np.abs(values - fitted.fill) > FAR * (fitted.usual[1] - fitted.usual[0])
+    return beyond | fitted.is_absurd(values)
+
+
+def _domains(data: CountedData, chosen: Mask) -> str:
+    return some_names(data.domains[domain] for domain in np.flatnonzero(chosen))
+
+
+def _cells(data: CountedData, values: Values, rows: Mask) -> str:
+    common = pd.Series(values[rows]).value_counts().index
+    shown = ", ".join(f"{value:.10g}" for value in common[:VALUES_SHOWN])
+    more = " and other values" * (len(common) > VALUES_SHOWN)
+    count = f"{rows.sum():,} rows (such as " if rows.sum() > 1 else "1 row ("
+    return f"{shown}{more} in {count}{data.first(rows)})"

@@ -1,0 +1,1 @@
+"""Images as people keep them: in folders, in lists and in Parquet files, and their pixels."""

@@ -1,0 +1,1 @@
+"""Tables as people save them: CSV, Parquet, JSON and workbooks, and what their cells mean."""

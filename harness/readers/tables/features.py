@@ -1,0 +1,64 @@
+"""Whether a feature column holds numbers, dates or categories."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dgbench.harness.core.dataset import MAX_CATEGORIES
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.dates import days, holds_dates
+from dgbench.harness.readers.tables.files import TableFile
+from dgbench.harness.readers.tables.spellings import some_cells
+
+FEW = 20  # up to this many values may all differ by chance
+NAMES_A_TIME = re.compile(
+    r"(?<![a-z])(?:year|yr|month|week|day|date|hour|time|epoch|t|ts)s?(?![a-z])|stamp"
+)
+DIGITS = "[-+]?[0-9][0-9.,' \xa0\u202f]*"
+CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|BRL|MXN|RUB|KRW|SEK|NOK|DKK|PLN|ZAR|SGD|HKD"
+CURRENCY = CODES + "|[A-Za-z]{0,3}[$¢-¥\u20a0-\u20bf]|(?:Rs|Rp|RM|kr|Kr|Fr|zł|Kč)[.]?"
+# A number after a currency, or a fraction after any short word: `grade 3` is a good category.
+AMOUNT = f"(?:[-+(]?(?:{CURRENCY})[ \xa0]*{DIGITS}[)]?|[^0-9]{{1,8}} [-+]?[0-9]+[.,][0-9]+)"
+
+
+def read_feature(table: TableFile, key: str, categorical: bool) -> "pd.Series[Any]":
+    """Numbers or days, unless the column is said to be `categorical` or holds mostly words."""
+    if not categorical:
+        advice = "If the column holds categories, list it in `categorical_columns`."
+        if holds_dates(table, key):
+            return days(table, key)
+        try:
+            return columns.numbers(table, key, advice)
+        except InputError:
+            if columns.looks_numeric(table, key):
+                raise
+        if amounts := _amounts(table, key):
+            raise InputError(
+                f"Column '{key}' holds amounts with a unit, such as {amounts}. Write plain "
+                f"numbers there, or list it in `drop_columns`. {advice}"
+            )
+    values = columns.categories(table, key)
+    distinct = len(values.cat.categories)
+    if distinct > MAX_CATEGORIES or distinct == values.count() > FEW:
+        raise InputError(
+            f"Column '{key}' has {distinct:,} different values in {len(values):,} rows, like an id "
+            f"or free text. Categories must repeat, and number {MAX_CATEGORIES:,} at most. "
+            "List it in `drop_columns`."
+        )
+    return values
+
+
+def counts_rows(table: TableFile, key: str, values: "pd.Series[Any]") -> bool:
+    counts = values.dtype == float and len(values) > FEW and (np.diff(values.to_numpy()) == 1).all()
+    return bool(counts and not NAMES_A_TIME.search(key) and not holds_dates(table, key))
+
+
+def _amounts(table: TableFile, key: str) -> str:
+    """An example, if most of the column's values are like `USD 10`."""
+    cells = table.spellings(key).cells
+    filled = cells[~cells.str.lower().isin(columns.NOT_AVAILABLE)]
+    amounts = filled[filled.str.fullmatch(AMOUNT)]
+    return some_cells(amounts.iloc[:1]) if 2 * len(amounts) > len(filled) else ""
