@@ -13,8 +13,8 @@ import pytest
 
 from dgbench.datasets.slab import Slab
 from dgbench.harness import InputError, cli, list_available
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.config.reading import read_study
+from dgbench.harness.plugins.loader import Plugin
 
 STUDY = """\
 datasets: [slab]

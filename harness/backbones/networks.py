@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from dgbench.harness.backbones.built_in import dense_layers
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.lora import add_lora
-from dgbench.harness.backbones.pins import verify_files
 from dgbench.harness.backbones.weight_files import load_weights
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.method import Network
 from dgbench.harness.core.registry import BACKBONES
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.identity.pins import verify_files
 
 
 class Features(nn.Module):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.lora import merge_lora
-from dgbench.harness.backbones.pins import verify_files
 from dgbench.harness.backbones.timm_models import without_file_options
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.settings import Backbone, Pinned
+from dgbench.harness.identity.pins import verify_files
 
 __all__ = [
     "ARCHITECTURE_FOLDERS",

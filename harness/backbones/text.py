@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from torch import nn
 
 from dgbench.harness.backbones.huggingface import TransformersFamily
-from dgbench.harness.backbones.pins import pin_pipeline, verify_files
 from dgbench.harness.backbones.sentence_models import Dense, SentenceSteps, build_layers, read_steps
 from dgbench.harness.backbones.text_encoder import TextEncoder, Windows
 from dgbench.harness.core.backbone import Trunk
@@ -20,6 +19,7 @@ from dgbench.harness.core.dataset import InputKind, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import register_backbone
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.identity.pins import pin_pipeline, verify_files
 
 CHUNK = 4096  # texts tokenized at once, which bounds the memory in Python lists
 WIDEST_WINDOW = 8192  # tokens; attention's memory grows with their square

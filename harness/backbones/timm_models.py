@@ -21,13 +21,13 @@ from dgbench.harness.backbones.hub import (
     read_json,
     revision_of,
 )
-from dgbench.harness.backbones.pins import pin_pipeline
 from dgbench.harness.backbones.vision import VisionModels
 from dgbench.harness.core.backbone import BackboneFamily, Trunk
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import BACKBONES, register_backbone
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.identity.pins import pin_pipeline
 
 HUB, FOLDER = "hf-hub", "local-dir"
 OVERLAY = "pretrained_cfg_overlay"

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from dgbench.harness.backbones.hub import CONFIG, first_line, read_json, revision_of
 from dgbench.harness.backbones.huggingface import TransformersFamily
 from dgbench.harness.backbones.image_processors import Colours, measure_colours, measure_framing
-from dgbench.harness.backbones.pins import pin_pipeline
 from dgbench.harness.core.backbone import Trunk
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import register_backbone
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.identity.pins import pin_pipeline
 
 PREPROCESSOR = "preprocessor_config.json"
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}

@@ -12,11 +12,11 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dgbench.harness.cluster.nodes import cluster_hardware
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.data.cache.features import FeatureCache, Keys, Vectors
+from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.training.allocator import keep_freed_memory
 from dgbench.harness.training.devices import device_for, torch_switches
 from dgbench.harness.training.extraction import Extractor

@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.match_tables import count_domains, table_from
 from dgbench.harness.core.matches import Bank, Indices, MatchTable, Tags
 from dgbench.harness.matching.bank import RepresentationBank, checked_chunks
+from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.training.devices import device_for
 
 PARCEL_BYTES = 2**23  # a call to an actor costs as much as sending several megabytes

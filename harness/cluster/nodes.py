@@ -10,17 +10,18 @@ import ray
 from ray._private.state import state as cluster_state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from dgbench.harness.config.plugins import Plugin, code_version
 from dgbench.harness.config.schema import Resources
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import BACKBONES, DATASETS
 from dgbench.harness.data.loading import fingerprint, forget_examples
+from dgbench.harness.identity.code import code_version
 from dgbench.harness.planning.hardware import Hardware, Node, gpus_have_bfloat16, usable_gpus
 from dgbench.harness.planning.plan import Plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.specs import method_classes
+from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.results.store import Store
 from dgbench.harness.training.trial import library_versions
 

@@ -11,9 +11,9 @@ from dgbench.harness.cluster.extractors import FeatureSource
 from dgbench.harness.cluster.match_actor import ActorBank, check_reservation
 from dgbench.harness.cluster.nodes import NodeCheck
 from dgbench.harness.cluster.relay import sent_to_driver
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import Failure
+from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.results.store import Store
 from dgbench.harness.training.allocator import keep_freed_memory
 from dgbench.harness.training.worker import work

@@ -18,10 +18,10 @@ from dgbench.harness.cluster.nodes import NodeCheck
 from dgbench.harness.cluster.relay import heard_from_workers
 from dgbench.harness.cluster.session import environment
 from dgbench.harness.cluster.trainable import JOBS, OUTCOMES, Worker
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import Failure
-from dgbench.harness.planning.scheduler import Scheduler
+from dgbench.harness.plugins.loader import Plugin
+from dgbench.harness.scheduling.scheduler import Scheduler
 
 WORKER_LOST = Failure(
     message="The worker's process died, or its node was lost.",

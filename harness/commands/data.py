@@ -9,11 +9,11 @@ from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.check.report import DataReport
 from dgbench.harness.data.loading import forget_examples
+from dgbench.harness.planning.backbones import text_warnings
 from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import examine, load_scenarios
-from dgbench.harness.planning.settled_backbones import text_warnings
 from dgbench.harness.planning.specs import preparations
 
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from dgbench.harness.commands.in_process import run_specs
 from dgbench.harness.commands.input_files import model_files, refuse_overwriting, results_files
-from dgbench.harness.config.plugins import Plugin, load_named
 from dgbench.harness.config.stored import load_own_plugins
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
@@ -21,6 +20,7 @@ from dgbench.harness.core.settings import Backbone
 from dgbench.harness.data.loading import ROLES, forget_examples
 from dgbench.harness.planning import hardware
 from dgbench.harness.planning.specs import refit_spec
+from dgbench.harness.plugins.loader import Plugin, load_named
 from dgbench.harness.readers.cpus import usable_cpus
 from dgbench.harness.reporting import data_notes
 from dgbench.harness.reporting.wording import count, main_title

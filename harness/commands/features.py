@@ -5,7 +5,6 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.jobs import Job
@@ -13,6 +12,7 @@ from dgbench.harness.core.records import State
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.data.cache.features import Vectors
 from dgbench.harness.planning.specs import preparations
+from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.training.devices import device_for, torch_switches
 from dgbench.harness.training.extraction import Extractor
 from dgbench.harness.training.feature_sets import Compute, FeatureSet, Portion

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dgbench.harness.planning.hardware import Footprint, Hardware, gigabytes
 from dgbench.harness.planning.plan import CellPlan, Plan
-from dgbench.harness.planning.scheduler import Scheduler
 from dgbench.harness.reporting.escaping import printable
+from dgbench.harness.scheduling.scheduler import Scheduler
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from dgbench.harness.commands.in_process import run_in_process
 from dgbench.harness.commands.preview import Preview, preview
 from dgbench.harness.commands.script_classes import refuse_script_classes
 from dgbench.harness.config.document import Config, shipped_studies
-from dgbench.harness.config.plugins import Consent
 from dgbench.harness.config.reading import Study, read_study
 from dgbench.harness.config.stored import stored_studies
 from dgbench.harness.console.heartbeat import heartbeat
@@ -37,11 +36,12 @@ from dgbench.harness.planning.merging import with_earlier_cells
 from dgbench.harness.planning.plan import Plan, make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import load_scenarios
-from dgbench.harness.planning.scheduler import Scheduler
+from dgbench.harness.plugins.loader import Consent
 from dgbench.harness.reporting.api import Outputs, write_outputs
 from dgbench.harness.results.lock import sole_driver
 from dgbench.harness.results.status import status
 from dgbench.harness.results.store import Store
+from dgbench.harness.scheduling.scheduler import Scheduler
 
 log = logging.getLogger("dgbench")
 AUTOSCALING_QUEUE = 16

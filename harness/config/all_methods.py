@@ -4,11 +4,11 @@ import copy
 from typing import Any
 
 from dgbench.harness.config.document import Document
-from dgbench.harness.config.mistakes import Mistakes
-from dgbench.harness.config.plugins import Plugin, is_of_another_study
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.schema import StudyConfig, as_list
 from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.registry import METHODS
+from dgbench.harness.plugins.loader import Plugin, is_of_another_study
 
 ALL = "all"
 SHARED_KEYS = ("train", "stable_features")  # that `all` hands to each of its methods
@@ -16,7 +16,7 @@ SHARED_KEYS = ("train", "stable_features")  # that `all` hands to each of its me
 
 def spell_out_all(document: Document, config: StudyConfig, plugins: list[Plugin]) -> None:
     """Put every method that no other entry names in the place of `all`. Plugins must be loaded."""
-    problems, named = Mistakes(document), {entry.name for entry in config.methods}
+    problems, named = Problems(document), {entry.name for entry in config.methods}
     if ALL not in named:
         return
     named |= {name for name in METHODS.names() if is_of_another_study(METHODS[name], plugins)}
@@ -60,7 +60,7 @@ def _member(name: str, every: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "if_suitable": True, **shared}
 
 
-def _members(keys: dict[str, Any], named: set[str], problems: Mistakes, position: int) -> list[str]:
+def _members(keys: dict[str, Any], named: set[str], problems: Problems, position: int) -> list[str]:
     """Those of one folder, and so of one idea, stand together."""
     here = ("methods", position)
     for key in sorted(keys.keys() - {"name", "except", *SHARED_KEYS}):

@@ -9,11 +9,11 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
 from dgbench.harness.config.all_methods import ALL, SHARED_KEYS
-from dgbench.harness.config.plugins import load_named
 from dgbench.harness.config.schema import StudyConfig
 from dgbench.harness.config.spaces import SPACE_KINDS
 from dgbench.harness.core.registry import BACKBONES, DATASETS, METHODS
 from dgbench.harness.core.settings import Backbone, Training
+from dgbench.harness.plugins.loader import load_named
 
 Schema: TypeAlias = dict[str, Any]
 

@@ -13,7 +13,7 @@ from dgbench.harness.config.document import (
     shipped_studies,
 )
 from dgbench.harness.config.intervals import Interval, drop_outdated, intervals
-from dgbench.harness.config.mistakes import Mistakes
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.schema import StudyConfig, as_list
 from dgbench.harness.config.spaces import is_space
 from dgbench.harness.core.errors import InputError, suggest
@@ -40,7 +40,7 @@ def read_extended(config: Config) -> Document:
 
 def apply_method_defaults(document: Document, config: StudyConfig) -> None:
     """Plugins must be loaded, and `all` spelt out."""
-    problems = Mistakes(document)
+    problems = Problems(document)
     if config.extends:
         problems.add(("extends",), "`extends` cannot be set from outside. Write it in the study.")
     for name in config.method_defaults:

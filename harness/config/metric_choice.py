@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from dgbench.harness.config.mistakes import Mistakes
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import METRICS
 from dgbench.harness.core.settings import TaskKind
@@ -26,7 +26,7 @@ def check_metric(name: str, tasks: Collection[TaskKind]) -> None:
         )
 
 
-def check_metrics(listed: list[str], tasks: Collection[TaskKind], problems: Mistakes) -> None:
+def check_metrics(listed: list[str], tasks: Collection[TaskKind], problems: Problems) -> None:
     for position, name in enumerate(listed):
         with problems.at("metrics", position):
             check_metric(name, tasks)

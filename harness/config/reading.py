@@ -10,8 +10,7 @@ from dgbench.harness.config.all_methods import name_beside_all, spell_out_all
 from dgbench.harness.config.document import Config, Document
 from dgbench.harness.config.inheritance import apply_method_defaults, read_extended
 from dgbench.harness.config.metric_choice import check_metrics
-from dgbench.harness.config.mistakes import Mistakes
-from dgbench.harness.config.plugins import Consent, Plugin, vetted
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.recipes import Recipe, read_recipe
 from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.config.schema import StudyConfig, StudyEntry
@@ -19,6 +18,7 @@ from dgbench.harness.core.dataset import Dataset
 from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.index import Cell
 from dgbench.harness.core.registry import DATASETS
+from dgbench.harness.plugins.loader import Consent, Plugin, vetted
 
 
 @dataclass
@@ -96,7 +96,7 @@ def read_study(
 
 
 def parse_config(document: Document) -> StudyConfig:
-    problems = Mistakes(document)
+    problems = Problems(document)
     parsed = problems.validate(StudyConfig, document.data, lambda path: path)
     problems.raise_any()
     assert parsed is not None
@@ -105,7 +105,7 @@ def parse_config(document: Document) -> StudyConfig:
 
 def read_plugins(document: Document, parsed: StudyConfig, consent: Consent | None) -> list[Plugin]:
     """With `consent` the document is from a results folder, and only --set speaks for the user."""
-    plugins, problems = [], Mistakes(document)
+    plugins, problems = [], Problems(document)
     for position, path in enumerate(parsed.plugins):
         with problems.at("plugins", position):
             plugin = Plugin.read(document.folder / path.expanduser())
@@ -119,7 +119,7 @@ def read_plugins(document: Document, parsed: StudyConfig, consent: Consent | Non
 
 
 def load_plugins(document: Document, plugins: list[Plugin]) -> None:
-    problems = Mistakes(document)
+    problems = Problems(document)
     for position, plugin in enumerate(plugins):
         with problems.at("plugins", position):
             plugin.load()
@@ -128,7 +128,7 @@ def load_plugins(document: Document, plugins: list[Plugin]) -> None:
 
 def study_from(document: Document, parsed: StudyConfig, plugins: list[Plugin]) -> Study:
     """The plugins must be loaded."""
-    problems = Mistakes(document)
+    problems = Problems(document)
     for key in ("datasets", "backbones", "methods"):
         _check_titles(key, getattr(parsed, key), problems)
     datasets = [_read_dataset(i, entry, problems) for i, entry in enumerate(parsed.datasets)]
@@ -147,7 +147,7 @@ def study_from(document: Document, parsed: StudyConfig, plugins: list[Plugin]) -
     )
 
 
-def _check_titles(key: str, entries: Sequence[StudyEntry], problems: Mistakes) -> None:
+def _check_titles(key: str, entries: Sequence[StudyEntry], problems: Problems) -> None:
     seen: Counter[str] = Counter()
     for position, entry in enumerate(entries):
         seen[entry.title] += 1
@@ -156,7 +156,7 @@ def _check_titles(key: str, entries: Sequence[StudyEntry], problems: Mistakes) -
             problems.add((key, position), message)
 
 
-def _read_dataset(position: int, entry: StudyEntry, problems: Mistakes) -> Dataset | None:
+def _read_dataset(position: int, entry: StudyEntry, problems: Problems) -> Dataset | None:
     here = ("datasets", position)
     with problems.at(*here, "name"):
         dataset = problems.validate(

@@ -6,7 +6,7 @@ from typing import Any
 
 from dgbench.harness.config.document import RIVAL_BUDGET, Location
 from dgbench.harness.config.intervals import outlasts, unit_of
-from dgbench.harness.config.mistakes import Mistakes
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.schema import MethodEntry, Search, StudyConfig, StudyEntry
 from dgbench.harness.config.spaces import (
     Space,
@@ -90,7 +90,7 @@ class Recipe:
         defaults = [self.defaults] if self.defaults else []
         return [first, *(first | other for other in (*others, *defaults))]
 
-    def point(self, values: Values, problems: Mistakes) -> Point | None:
+    def point(self, values: Values, problems: Problems) -> Point | None:
         tree = with_values(self.tree, values)
         models: dict[str, tuple[type[Settings], list[str]]] = {
             "method": (self.method_class.Settings, list(MethodEntry.model_fields)),
@@ -111,7 +111,7 @@ class Recipe:
 
 
 def read_recipe(
-    config: StudyConfig, backbone: int, method: int, problems: Mistakes
+    config: StudyConfig, backbone: int, method: int, problems: Problems
 ) -> Recipe | None:
     entry, network = config.methods[method], config.backbones[backbone]
     replaced = {RIVAL_BUDGET.get(key) for key in entry.train}

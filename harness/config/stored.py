@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench.harness.config.document import Document
-from dgbench.harness.config.plugins import Consent, Plugin, own_plugins, vetted
 from dgbench.harness.config.reading import (
     Study,
     load_plugins,
@@ -22,6 +21,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Cell, StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import DATASETS, METHODS
 from dgbench.harness.data.messages import some_names
+from dgbench.harness.plugins.loader import Consent, Plugin, own_plugins, vetted
 from dgbench.harness.results.store import Store
 
 log = logging.getLogger("dgbench")

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Self, get_args
 
-from dgbench.harness.config.plugins import code_version
 from dgbench.harness.config.reading import Study
-from dgbench.harness.config.source_files import syntax_digest
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.settings import Diagnostic
+from dgbench.harness.identity.code import CodeVersions
 from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.results.store import Store
 
@@ -17,22 +16,6 @@ from dgbench.harness.results.store import Store
 FORMER_DIAGNOSTICS = [
     list(some) for size in (1, 2, 3) for some in combinations(sorted(get_args(Diagnostic)), size)
 ]
-
-
-class CodeVersions:
-    """The versions of one plan. Code that says the same keeps the version that it first had."""
-
-    def __init__(self, first_versions: dict[str, str]) -> None:
-        self.first_versions = first_versions  # by a digest that leaves out comments
-        self._by_class: dict[type, str] = {}  # training may change a notebook's globals
-
-    def of(self, cls: type) -> str:
-        if cls not in self._by_class:
-            version = code_version(cls)
-            if "+" in version:
-                version = self.first_versions.setdefault(code_version(cls, syntax_digest), version)
-            self._by_class[cls] = version
-        return self._by_class[cls]
 
 
 @dataclass(frozen=True)

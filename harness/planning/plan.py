@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dgbench.harness.config.metric_choice import check_metric, metrics_for
-from dgbench.harness.config.mistakes import Mistakes
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.config.schema import MAX_TRIALS, Winner
@@ -16,16 +16,16 @@ from dgbench.harness.core.index import Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.learning_rates import usual_rate
 from dgbench.harness.core.records import TrialSpec
+from dgbench.harness.planning.backbones import ResolvedBackbones
 from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.hardware import Hardware
-from dgbench.harness.planning.idle_settings import Setup, idle_settings
 from dgbench.harness.planning.indexing import make_index
-from dgbench.harness.planning.left_out_rows import LeftOutRows
 from dgbench.harness.planning.needs import check_search
-from dgbench.harness.planning.row_keys import row_cell
+from dgbench.harness.planning.rows import row_cell
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.planning.settled_backbones import SettledBackbones
+from dgbench.harness.planning.skipped_rows import SkippedRows
 from dgbench.harness.planning.specs import SpecMaker, preparations, with_method_keys
+from dgbench.harness.planning.unused_settings import Setup, unused_settings
 from dgbench.harness.planning.warmups import Warmups
 from dgbench.harness.results.store import Store
 
@@ -76,7 +76,7 @@ class CellPlan:
         return Draw.of(trial, {}, values, rule)
 
     def point(self, values: Values) -> Point:
-        problems = Mistakes(self.study.document)
+        problems = Problems(self.study.document)
         point = self.recipe.point(values, problems)
         problems.raise_any()
         assert point is not None
@@ -119,14 +119,14 @@ def make_plan(
 
     Trials that `store` already holds keep their ids.
     """
-    config, problems = study.config, Mistakes(study.document)
+    config, problems = study.config, Problems(study.document)
     gpus = config.resources.gpus if config.resources.gpus is not None else float(hardware.has_gpus)
     bfloat16 = study.rerun.run.bfloat16 if study.rerun else None
     if bfloat16 is None:
         bfloat16 = bool(gpus) and hardware.bfloat16
     plan = Plan(study, EarlierWork.read(study, store), gpus, bfloat16)
 
-    backbones = SettledBackbones(study.backbone_folder, plan.earlier.versions, study.rerun)
+    backbones = ResolvedBackbones(study.backbone_folder, plan.earlier.versions, study.rerun)
     for recipe in study.recipes:
         _search_rate(recipe, scenarios, backbones, problems)
     _check_size(study, scenarios, problems)
@@ -137,7 +137,7 @@ def make_plan(
         for scenario in map(plan.earlier.with_first_version, scenarios)
         for recipe, points in probed
     ]
-    left_out = LeftOutRows()
+    left_out = SkippedRows()
     for setup in setups:
         _add_row(plan, setup, backbones, problems, left_out)
     plan.cells = [c for c in plan.cells if not left_out.has(c.recipe, c.cell.dataset)]
@@ -156,13 +156,13 @@ def make_plan(
         *dict.fromkeys(plan.warnings),
         *(hardware.gpu_warnings() if config.resources.gpus != 0 else []),
         *plan.earlier.missing_curves(cell.draws[0].trial for cell in plan.cells if cell.draws),
-        *(study.rerun.warnings(planned, seeds) if study.rerun else idle_settings(study, setups)),
+        *(study.rerun.warnings(planned, seeds) if study.rerun else unused_settings(study, setups)),
     ]
     return plan
 
 
 def _search_rate(
-    recipe: Recipe, scenarios: list[Scenario], backbones: SettledBackbones, problems: Mistakes
+    recipe: Recipe, scenarios: list[Scenario], backbones: ResolvedBackbones, problems: Problems
 ) -> None:
     """No one range suits a search over optimisers or backbones, so there each keeps its own."""
     if not recipe.rate_is_open:
@@ -171,7 +171,7 @@ def _search_rate(
         rates = {
             usual_rate(
                 with_method_keys(point.train, recipe.method_class, point).optimizer,
-                backbones.settle(point.backbone, scenario).backbone,
+                backbones.resolve(point.backbone, scenario).backbone,
             )
             for point in filter(None, (recipe.point(v, problems) for v in recipe.probes()))
             for scenario in scenarios
@@ -181,7 +181,11 @@ def _search_rate(
 
 
 def _add_row(
-    plan: Plan, setup: Setup, backbones: SettledBackbones, problems: Mistakes, left_out: LeftOutRows
+    plan: Plan,
+    setup: Setup,
+    backbones: ResolvedBackbones,
+    problems: Problems,
+    left_out: SkippedRows,
 ) -> None:
     """Each block names the place that a mistake in it is reported at, and ends at the first."""
     study, recipe, points = plan.study, setup.recipe, setup.points
@@ -216,9 +220,9 @@ def _check_warmups(cells: list[CellPlan], setup: Setup) -> None:
         warmups.check(spec)
 
 
-def _spec_maker(plan: Plan, setup: Setup, backbones: SettledBackbones) -> SpecMaker:
+def _spec_maker(plan: Plan, setup: Setup, backbones: ResolvedBackbones) -> SpecMaker:
     config, method = plan.study.config, setup.recipe.method
-    settled = [backbones.settle(point.backbone, setup.scenario) for point in setup.points]
+    settled = [backbones.resolve(point.backbone, setup.scenario) for point in setup.points]
     return SpecMaker(
         setup.scenario.for_image_size(settled[0].image_size),
         method.name,
@@ -270,7 +274,7 @@ def _is_winner_of(winner: Winner, cell: Cell) -> bool:
     return titles == (cell.dataset, cell.backbone, cell.label, set(cell.targets))
 
 
-def _check_winners(winners: list[Winner], cells: list[CellPlan], problems: Mistakes) -> None:
+def _check_winners(winners: list[Winner], cells: list[CellPlan], problems: Problems) -> None:
     if winners and "seeds" in problems.document.overridden:
         problems.add(("seeds",), "Each winner names its own seed. Edit `winners` instead.")
     for position, winner in enumerate(winners):
@@ -279,7 +283,7 @@ def _check_winners(winners: list[Winner], cells: list[CellPlan], problems: Mista
             problems.add(("winners", position), message)
 
 
-def _check_size(study: Study, scenarios: list[Scenario], problems: Mistakes) -> None:
+def _check_size(study: Study, scenarios: list[Scenario], problems: Problems) -> None:
     config = study.config
     leaves_out = "leave-one-out" in config.selection
     if leaves_out and any(len(scenario.sources) < 2 for scenario in scenarios):

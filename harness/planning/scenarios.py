@@ -6,7 +6,6 @@ from typing import Self
 
 import pandas as pd
 
-from dgbench.harness.config.plugins import code_version
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.schema import StudyEntry
 from dgbench.harness.core.dataset import (
@@ -39,6 +38,7 @@ from dgbench.harness.data.loading import ROLES, fingerprint, load_examples
 from dgbench.harness.data.messages import shortened
 from dgbench.harness.data.roles import Roles
 from dgbench.harness.data.splits import NothingToTrainOn, Split, make_split, thinned
+from dgbench.harness.identity.code import code_version
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from dgbench.harness.config.metric_choice import DEFAULT_METRICS
-from dgbench.harness.config.plugins import code_version
 from dgbench.harness.config.recipes import LAYER_KEYS, VALIDATION_KEYS, Point
-from dgbench.harness.config.source_files import Files
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
@@ -24,11 +22,13 @@ from dgbench.harness.core.settings import (
     TaskKind,
     Training,
 )
+from dgbench.harness.identity.code import code_version
+from dgbench.harness.planning.backbones import ResolvedBackbones
 from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.needs import check_needs
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.planning.settled_backbones import SettledBackbones
 from dgbench.harness.planning.warmups import planned_warmup
+from dgbench.harness.plugins.sources import Files
 
 UNSTATED_RATE = 0.01  # that an id without a rate stands for
 REPAIRED_CALLS = re.compile(rb"\.embed\(|\.labels\([^)]|optimizer=|steps_before_penalty")
@@ -44,7 +44,7 @@ class SpecMaker:
     diagnostics: list[str]
     metrics: list[str]  # the first is the headline
     bfloat16: bool  # what `precision: auto` may use
-    backbones: SettledBackbones
+    backbones: ResolvedBackbones
     earlier: EarlierWork
     headline_over: Combination = "average"
 
@@ -91,7 +91,7 @@ class SpecMaker:
             point.backbone,
             with_method_keys(self.training(point.train), method, point),
         )
-        given = Point(point.method, train, self.backbones.settle(backbone, scenario).backbone)
+        given = Point(point.method, train, self.backbones.resolve(backbone, scenario).backbone)
         check_needs(self.method, method, given, scenario, left_out)
 
         preparation = None
@@ -109,7 +109,7 @@ class SpecMaker:
             backbone = Backbone(**backbone.model_dump(exclude=LAYER_KEYS, exclude_unset=True))
         if (train.domains_per_batch or 0) >= len(scenario.sources) - (left_out is not None):
             train = train.model_copy(update={"domains_per_batch": None})
-        settled = self.backbones.settle(backbone, scenario)
+        settled = self.backbones.resolve(backbone, scenario)
         if method.takes_steps and train.epochs:
             train = with_rate(train, settled.backbone)
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgbench.harness.config.plugins import load_named, own_plugins
+from dgbench.harness.plugins.loader import load_named, own_plugins
 from dgbench.harness.results.combining import Results
 from dgbench.harness.results.metric_catalog import is_registered
 

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from dgbench.harness.backbones.networks import build_network, build_trunk
 from dgbench.harness.backbones.scaling import ScaledTrunk
 from dgbench.harness.backbones.standalone import exported_backbone
-from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest
 from dgbench.harness.core.method import Network, NetworkShape
 from dgbench.harness.core.records import FORMAT_VERSION, Component, ModelCard
 from dgbench.harness.core.registry import BACKBONES, METHODS
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.plugins.loader import load_named
 from dgbench.harness.results.store import Store
 
 DESCRIPTION = "model.json"

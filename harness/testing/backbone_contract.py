@@ -12,13 +12,13 @@ from torch import Tensor
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.networks import build_network
-from dgbench.harness.backbones.settling import settle_backbone
+from dgbench.harness.backbones.resolving import resolve_backbone
 from dgbench.harness.backbones.standalone import exported_backbone, merge_lora, save_architecture
-from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.dataset import InputKind, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.method import Network
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.plugins.loader import load_named
 
 TEXTS = ["good", "the film was very long and dull", "a bad book"]
 
@@ -40,9 +40,9 @@ def check_backbone(
         if not holds:
             raise AssertionError(f"The backbone '{name}' {fault}")
 
-    backbone = settle_backbone(written, kind)
+    backbone = resolve_backbone(written, kind)
     require(
-        settle_backbone(Backbone(**backbone.model_dump(mode="json")), kind) == backbone,
+        resolve_backbone(Backbone(**backbone.model_dump(mode="json")), kind) == backbone,
         "changes when it is settled again from JSON, which is how trials get it.",
     )
     x = _inputs(backbone, kind)

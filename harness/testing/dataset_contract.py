@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from dgbench.harness.config.plugins import load_named
 from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import DATASETS
@@ -18,6 +17,7 @@ from dgbench.harness.data.loading import (
     load_examples,
     select_examples,
 )
+from dgbench.harness.plugins.loader import load_named
 
 
 def check_dataset(name: str, /, *, plugins: Iterable[str | Path] = (), **settings: Any) -> None:

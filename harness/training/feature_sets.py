@@ -7,7 +7,6 @@ from contextlib import closing
 
 import numpy as np
 
-from dgbench.harness.backbones.settling import trunk_identity
 from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows, Texts
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.matches import Indices
@@ -16,6 +15,7 @@ from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.core.settings import Augmentation, Backbone
 from dgbench.harness.data.cache.features import KEY, FeatureCache, Keys, Vectors
 from dgbench.harness.data.loading import load_verified
+from dgbench.harness.identity.backbones import trunk_identity
 from dgbench.harness.readers.images.decoding import DECODER
 from dgbench.harness.training.augment import FALLBACK_VIEW
 from dgbench.harness.training.inputs import chunk_size, input_form

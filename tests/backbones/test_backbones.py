@@ -3,7 +3,7 @@ import timm
 import torch
 
 from dgbench.harness.backbones.networks import build_network
-from dgbench.harness.backbones.settling import settle_backbone
+from dgbench.harness.backbones.resolving import resolve_backbone
 from dgbench.harness.core.settings import Backbone
 
 NAMES = ["mlp", "lenet", "small_cnn", "resnet10t", "test_vit", "mobilenetv3_small_050"]
@@ -33,7 +33,7 @@ def test_the_mlp_is_the_papers():
 
 
 def test_pretrained_weights_are_pinned_by_their_tag(publish):
-    settled = settle_backbone(Backbone(name="resnet18"), "images")
+    settled = resolve_backbone(Backbone(name="resnet18"), "images")
     assert settled.name == f"resnet18.{timm.get_pretrained_cfg('resnet18').tag}"
 
 

@@ -8,14 +8,14 @@ from torch import nn
 from dgbench.harness import export, load_model
 from dgbench.harness.backbones.lora import add_lora, check_adapters
 from dgbench.harness.backbones.networks import build_network, load_trained_state, trained_state
-from dgbench.harness.backbones.settling import settle_backbone
+from dgbench.harness.backbones.resolving import resolve_backbone
 from dgbench.harness.backbones.standalone import merge_lora
 from dgbench.harness.core import Backbone, InputError
 
 
 def network_of(name, kind="images", **settings):
     torch.manual_seed(0)
-    backbone = settle_backbone(Backbone(name=str(name), **settings), kind)
+    backbone = resolve_backbone(Backbone(name=str(name), **settings), kind)
     return build_network(backbone, kind, [3, 32, 32], 2)
 
 
@@ -47,7 +47,7 @@ def test_merging_adds_the_scaled_product_to_the_first_weights(tiny_vision):
 
 
 def adapted(module):
-    add_lora(module, settle_backbone(Backbone(name="small_cnn", lora=True), "images"))
+    add_lora(module, resolve_backbone(Backbone(name="small_cnn", lora=True), "images"))
     return module
 
 
@@ -81,7 +81,7 @@ def test_adapters_train_where_a_model_reads_a_layers_weight(name, options):
     small = {"embed_dim": 16} | ({} if "depths" in options else {"depth": 1, "num_heads": 2})
     torch.manual_seed(0)
     backbone = Backbone(name=name, pretrained=False, lora=True, options=small | options)
-    network = build_network(settle_backbone(backbone, "images"), "images", [3, 32, 32], 2)
+    network = build_network(resolve_backbone(backbone, "images"), "images", [3, 32, 32], 2)
     with torch.no_grad():  # SwinV2's and DINOv3's blocks start switched off
         for key, weight in network.named_buffers():
             if "gamma" in key or ("norm" in key and key.endswith("weight")):

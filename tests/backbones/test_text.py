@@ -10,10 +10,11 @@ from torch.nn import functional as F
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.networks import build_trunk
-from dgbench.harness.backbones.settling import backbone_identity, settle_backbone
+from dgbench.harness.backbones.resolving import resolve_backbone
 from dgbench.harness.backbones.text import TextModels
 from dgbench.harness.backbones.text_coverage import unread_text
 from dgbench.harness.core import Backbone, InputError, Texts
+from dgbench.harness.identity.backbones import backbone_identity
 
 
 def tokenize(texts, name):
@@ -21,7 +22,7 @@ def tokenize(texts, name):
 
 
 def family(name, pairs=False, **settings):
-    backbone = settle_backbone(Backbone(name=str(name), **settings), "text", text_pairs=pairs)
+    backbone = resolve_backbone(Backbone(name=str(name), **settings), "text", text_pairs=pairs)
     return family_of(backbone, "text")
 
 
@@ -168,7 +169,7 @@ def test_a_folder_without_an_encoder_is_refused(tiny_text_encoder, tmp_path):
 
 def test_only_pairs_that_would_be_glued_get_a_separator_and_a_new_id(tiny_gpt2, tiny_text_encoder):
     def settled(folder, pairs):
-        return settle_backbone(Backbone(name=str(folder)), "text", text_pairs=pairs)
+        return resolve_backbone(Backbone(name=str(folder)), "text", text_pairs=pairs)
 
     assert settled(tiny_text_encoder, True) == settled(tiny_text_encoder, False)
     single, paired = settled(tiny_gpt2, False), settled(tiny_gpt2, True)

@@ -11,10 +11,10 @@ from PIL import Image
 
 from dgbench.harness.backbones.framing import framing_of
 from dgbench.harness.backbones.networks import build_network, build_trunk
-from dgbench.harness.backbones.settling import (
+from dgbench.harness.backbones.resolving import (
     backbone_warnings,
     default_image_size,
-    settle_backbone,
+    resolve_backbone,
 )
 from dgbench.harness.core import Backbone, InputError
 from dgbench.harness.readers.images.decoding import read_image
@@ -30,7 +30,7 @@ FEATURES = {
 
 
 def trunk_of(name, shape=(3, 32, 32), **settings):
-    backbone = settle_backbone(Backbone(name=str(name), **settings), "images")
+    backbone = resolve_backbone(Backbone(name=str(name), **settings), "images")
     return build_trunk(backbone, "images", shape)
 
 
@@ -48,7 +48,7 @@ def photograph(file, size):
 
 def frozen_features(name, file, size=None):
     """Its features, and the pixels that reach the model."""
-    backbone = settle_backbone(Backbone(name=str(name), frozen=True), "images")
+    backbone = resolve_backbone(Backbone(name=str(name), frozen=True), "images")
     size = size or default_image_size(backbone)
     trunk, seen = build_trunk(backbone, "images", [3, size, size]), []
     getattr(trunk.body[1], "transformer", trunk.body[1]).register_forward_pre_hook(
@@ -152,7 +152,7 @@ def test_grey_images_of_another_size_are_taken_as_colour(tiny_vision, name):
 
 
 def test_no_random_pooler_is_left_in_a_vit(tiny_vision):
-    backbone = settle_backbone(Backbone(name=str(tiny_vision("vit")[1])), "images")
+    backbone = resolve_backbone(Backbone(name=str(tiny_vision("vit")[1])), "images")
     first, second = (build_network(backbone, "images", [3, 32, 32], 2) for _ in range(2))
     torch.testing.assert_close(first.features.state_dict(), second.features.state_dict())
 
@@ -185,10 +185,10 @@ def test_a_text_encoder_is_refused_for_images(tiny_text_encoder):
 def test_a_folder_beside_the_study_is_found_by_its_bare_name(tiny_vision, tmp_path):
     for name in ("mine", "resnet18"):
         shutil.copytree(tiny_vision("dinov2")[1], tmp_path / name)
-    settled = settle_backbone(Backbone(name="mine"), "images", tmp_path)
+    settled = resolve_backbone(Backbone(name="mine"), "images", tmp_path)
     assert (settled.name, settled.pretrained) == (str(tmp_path / "mine"), True)
     timms = Backbone(name="resnet18", pretrained=False)
-    assert settle_backbone(timms, "images", tmp_path).name == "resnet18"
+    assert resolve_backbone(timms, "images", tmp_path).name == "resnet18"
 
 
 def test_the_crop_is_the_expected_size_and_a_far_smaller_one_is_warned_of(tiny_vision):
@@ -196,7 +196,7 @@ def test_the_crop_is_the_expected_size_and_a_far_smaller_one_is_warned_of(tiny_v
     sizes = {"size": {"shortest_edge": 256}, "crop_size": {"height": 224, "width": 224}}
     sizes |= {"image_processor_type": "BitImageProcessor"}
     (folder / "preprocessor_config.json").write_text(json.dumps(sizes))
-    backbone = settle_backbone(Backbone(name=str(folder)), "images")
+    backbone = resolve_backbone(Backbone(name=str(folder)), "images")
     assert default_image_size(backbone) == 224
     assert backbone_warnings(backbone, "images", 196) == []
     assert "expects images of 224 px and gets 112" in backbone_warnings(backbone, "images", 112)[0]
@@ -215,7 +215,7 @@ def test_timms_saved_models_are_loaded(timm_folder, publish, source):
     model, folder = timm_folder
     publish(folder, "lab/vit", "a")
     name = f"{source}:{'saved_by_timm' if source == 'local-dir' else 'lab/vit'}"
-    backbone = settle_backbone(Backbone(name=name), "images", folder.parent)
+    backbone = resolve_backbone(Backbone(name=name), "images", folder.parent)
     x = torch.rand(2, 3, 32, 32)
     mean, std = (torch.tensor(model.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     expected = model.forward_head(model.forward_features((x - mean) / std), pre_logits=True)

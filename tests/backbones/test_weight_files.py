@@ -10,7 +10,7 @@ import torch
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.networks import build_features
-from dgbench.harness.backbones.settling import settle_backbone
+from dgbench.harness.backbones.resolving import resolve_backbone
 from dgbench.harness.core import Backbone, InputError
 
 
@@ -64,7 +64,7 @@ def state_of(name="test_resnet", **options):
 
 def load(file, name="test_resnet", shape=(3, 32, 32), kind="images"):
     """The loaded body, and what was said of it."""
-    said, backbone = [], settle_backbone(Backbone(name=str(name), weights=file), kind)
+    said, backbone = [], resolve_backbone(Backbone(name=str(name), weights=file), kind)
     return build_features(family_of(backbone, kind), shape, announce=said.append).body, said[0]
 
 

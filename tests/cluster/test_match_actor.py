@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dgbench.harness.cluster.session import local_ray
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.activities import activities, under_way
 from dgbench.harness.core.matches import Tags
 from dgbench.harness.matching.bank import RepresentationBank
+from dgbench.harness.plugins.loader import Plugin
 
 pytestmark = pytest.mark.ray
 

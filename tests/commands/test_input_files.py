@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from dgbench.harness import InputError, cli, export, run
-from dgbench.harness.config.plugins import Plugin
+from dgbench.harness.plugins.loader import Plugin
 
 STUDY = """\
 plugins: [spared_plugin.py]

@@ -3,13 +3,13 @@
 import pytest
 
 from dgbench.harness import InputError, run
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core import Method
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
+from dgbench.harness.plugins.loader import Plugin
 
 FEW = ["erm", "linear", "coral", "irm"]
 BUILT_IN = {n for n in METHODS.names() if METHODS[n].__module__.startswith(METHODS.package)}

@@ -14,8 +14,8 @@ from dgbench.harness.core.registry import METHODS
 from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
-from dgbench.harness.planning.search import optuna_suggests
 from dgbench.harness.planning.specs import refit_spec
+from dgbench.harness.scheduling.algorithms import optuna_suggests
 
 CPU, GPU = Hardware([Node(2, 0)], False), Hardware([Node(8, 2)], True)
 

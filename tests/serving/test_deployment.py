@@ -14,8 +14,8 @@ from sklearn.metrics import root_mean_squared_error
 
 from dgbench.datasets.slab import Slab
 from dgbench.harness import InputError, export, load_model, predict, run
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core.registry import METHODS
+from dgbench.harness.plugins.loader import Plugin
 
 WIDE_METHODS = Path(__file__).parents[1] / "training" / "wide_methods.py"
 ADAM = {"epochs": 6, "optimizer": "adam", "lr": 0.01}

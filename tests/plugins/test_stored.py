@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from dgbench.harness import InputError, export, predictions, report, run
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.config.stored import load_own_plugins
 from dgbench.harness.core.index import StoredPlugin
 from dgbench.harness.core.registry import METHODS
+from dgbench.harness.plugins.loader import Plugin
 
 
 def layout(store):

@@ -6,13 +6,13 @@ from itertools import zip_longest
 
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import TrialSpec
-from dgbench.harness.planning.cell_search import CellSearch
-from dgbench.harness.planning.job_queue import JobQueue
 from dgbench.harness.planning.plan import CellPlan, Draw
-from dgbench.harness.planning.search import asha_continues, optuna_suggests
-from dgbench.harness.planning.weight_keeping import WeightKeeper
 from dgbench.harness.results.selection import choose
 from dgbench.harness.results.store import Store
+from dgbench.harness.scheduling.algorithms import asha_continues, optuna_suggests
+from dgbench.harness.scheduling.cell_search import CellSearch
+from dgbench.harness.scheduling.job_queue import JobQueue
+from dgbench.harness.scheduling.retention import WeightKeeper
 
 
 class Scheduler:
@@ -83,7 +83,7 @@ class Scheduler:
             goes_on |= asha_continues(outcome.rung_scores[rung], earlier, reduction)
             search.rungs[rung][trial] = outcome.rung_scores[rung]
         if not goes_on:
-            self.queue.pace.note(job, outcome.seconds)
+            self.queue.eta.note(job, outcome.seconds)
             self.queue.stop(job)
         return goes_on
 

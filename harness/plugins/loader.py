@@ -17,19 +17,17 @@ from typing import TypeAlias
 
 import platformdirs
 
-from dgbench.harness.config.live_code import is_framework, live_digest
-from dgbench.harness.config.source_files import (
-    Files,
-    bytes_digest,
-    module_files,
-    statements,
-    with_neighbours,
-)
 from dgbench.harness.core.dataset import cache_folder
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest, digest
 from dgbench.harness.core.index import StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import REGISTRIES
+from dgbench.harness.plugins.sources import (
+    Files,
+    module_files,
+    statements,
+    with_neighbours,
+)
 from dgbench.harness.readers.locks import file_lease
 
 Consent: TypeAlias = Callable[[str], bool]  # asked a question about code that is not trusted
@@ -211,25 +209,12 @@ def _forget(module: str) -> None:
         registry.forget(module)
 
 
-def code_version(cls: type, digest_of: Callable[[Files], str] = bytes_digest) -> str:
-    """A built-in's version number. For other classes, also a digest of their code."""
-    own = [base for base in cls.__mro__ if not is_framework(base)]
-    one_per_module = {base.__module__: base for base in own}.values()
-    digests = [digest_of(files) for base in one_per_module if (files := _source(base))]
-    for base in own:
-        if not _source(base):
-            digests.append(live_digest(base))
-        elif "<locals>" in base.__qualname__ and base.__module__.partition(".")[0] not in _loaded:
-            digests.append(_as_first_seen(base))  # its file does not say what it was made from
-    number = str(getattr(cls, "version", 1))
-    return f"{number}+{digest(digests)}" if own else number
-
-
-_as_first_seen = functools.cache(live_digest)
+def is_from_plugin(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in _loaded
 
 
 @functools.cache
-def _source(cls: type) -> Files | None:
+def source_of(cls: type) -> Files | None:
     """Cached by class, so it stays true to the code that was imported.
 
     A script's class has none, since one script can define it in several ways.

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dgbench.harness.planning.pace import Pace
+from dgbench.harness.scheduling.eta import Eta
 
 
 def estimates(kinds, workers, start_up, overhead=0.0):
@@ -15,7 +15,7 @@ def estimates(kinds, workers, start_up, overhead=0.0):
         ends.append((free[0], seconds, SimpleNamespace(spec=spec)))
     ends.sort(key=lambda end: end[0])
     clock = SimpleNamespace(now=0.0)
-    pace, ratios = Pace(lambda: clock.now), []
+    pace, ratios = Eta(lambda: clock.now), []
     for done, (clock.now, seconds, job) in enumerate(ends[: len(ends) * 2 // 3], 1):
         pace.note(job, seconds)
         if left := pace.seconds_left(job for *_, job in ends[done:]):

@@ -9,8 +9,8 @@ from types import ModuleType
 import pytest
 
 from dgbench.harness import report, run
-from dgbench.harness.config.plugins import code_version
 from dgbench.harness.core.registry import METHODS
+from dgbench.harness.identity.code import code_version
 
 FORMAT_1 = Path(__file__).parents[1] / "release" / "format_1_plugin"
 NOTEBOOK = """
@@ -118,7 +118,7 @@ def test_a_changed_global_trains_again_and_a_repeated_cell_does_not(define, trai
 
 def test_a_version_is_the_same_in_another_process():
     source = (
-        "from dgbench.harness.config.plugins import code_version\n"
+        "from dgbench.harness.identity.code import code_version\n"
         "NAMES, THING = {'a', 'b', 'c', 'd'}, object()\n"
         "class Mine:\n"
         "    def f(self): return [lambda: THING for name in NAMES if name in {'a', 'b', 'e'}]\n"

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from dgbench.harness import InputError, report
-from dgbench.harness.config.plugins import Plugin
 from dgbench.harness.core import registry
+from dgbench.harness.plugins.loader import Plugin
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 CLASHING = """

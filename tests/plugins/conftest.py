@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from dgbench.harness.config import plugins
 from dgbench.harness.core import registry
+from dgbench.harness.plugins import loader as plugins
 
 SCALED = """
 from torch.nn import functional as F

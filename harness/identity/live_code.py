@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from dgbench.harness.config.source_files import INSTALL_FOLDERS, module_files, syntax_digest
 from dgbench.harness.core.hashing import content_digest, digest
+from dgbench.harness.plugins.sources import INSTALL_FOLDERS, module_files, syntax_digest
 
 # What Python, abc, dataclasses and pydantic add to a class, and what only documents it.
 BOOKKEEPING = (

@@ -32,7 +32,7 @@ class Setup:
     points: list[Point]
 
 
-def idle_settings(study: Study, setups: list[Setup]) -> list[str]:
+def unused_settings(study: Study, setups: list[Setup]) -> list[str]:
     """A warning for the settings that have no effect in any row that takes them."""
     verdicts = [
         *(v for setup in setups for point in setup.points for v in _of_row(study, setup, point)),

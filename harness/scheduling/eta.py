@@ -9,7 +9,7 @@ from dgbench.harness.core.jobs import Job
 Kind = tuple[str, str]  # a role and a method
 
 
-class Pace:
+class Eta:
     """Work is counted in the jobs' own seconds, which leave out the start of Ray and its workers.
 
     Dividing the time so far by the jobs so far would charge that start to every job.

@@ -5,20 +5,19 @@ import timm
 import torch
 
 from dgbench.harness.backbones.networks import build_network, build_trunk
-from dgbench.harness.backbones.settling import (
+from dgbench.harness.backbones.resolving import (
     as_in_format_2,
-    backbone_identity,
     backbone_warnings,
     default_image_size,
-    settle_backbone,
-    trunk_identity,
+    resolve_backbone,
 )
 from dgbench.harness.backbones.timm_models import OVERLAY
 from dgbench.harness.core import Backbone, InputError
+from dgbench.harness.identity.backbones import backbone_identity, trunk_identity
 
 
 def identity(kind="images", **settings):
-    return backbone_identity(settle_backbone(Backbone(**settings), kind))
+    return backbone_identity(resolve_backbone(Backbone(**settings), kind))
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin"])
@@ -26,7 +25,7 @@ def test_a_plain_timm_name_starts_from_its_weights(publish, tmp_path, file):
     published = timm.create_model("test_resnet")
     timm.models._hub.save_for_hf(published, tmp_path / "m", safe_serialization="bin" not in file)
     publish(tmp_path / "m", "timm/test_resnet.r160_in1k", "a")
-    backbone = settle_backbone(Backbone(name="test_resnet"), "images")
+    backbone = resolve_backbone(Backbone(name="test_resnet"), "images")
     trunk = build_network(backbone, "images", [3, 32, 32], 2).features.body[1]
     assert torch.equal(trunk.conv1[0].weight, published.conv1[0].weight)
     assert default_image_size(backbone) is None
@@ -56,7 +55,7 @@ def test_a_new_revision_gives_a_new_id(tiny_text_encoder, publish):
 
 def test_a_trial_loads_the_revision_that_was_planned(tiny_vision, publish):
     publish(tiny_vision("dinov2")[1], "lab/eye", "a")
-    planned, x = settle_backbone(Backbone(name="lab/eye"), "images"), torch.rand(1, 3, 32, 32)
+    planned, x = resolve_backbone(Backbone(name="lab/eye"), "images"), torch.rand(1, 3, 32, 32)
     before = build_trunk(planned, "images", [3, 32, 32])(x)
     publish(tiny_vision("resnet")[1], "lab/eye", "b")
     assert identity(name="lab/eye") != backbone_identity(planned)
@@ -68,7 +67,9 @@ def test_ids_follow_content_and_a_worker_refuses_other_content(tmp_path):
     first, second = tmp_path / "first.pth", tmp_path / "second.pth"
     torch.save(timm.create_model("test_resnet").state_dict(), first)
     shutil.copy(first, second)
-    planned = settle_backbone(Backbone(name="test_resnet", weights="first.pth"), "images", tmp_path)
+    planned = resolve_backbone(
+        Backbone(name="test_resnet", weights="first.pth"), "images", tmp_path
+    )
     for same in ({"weights": second}, {"options": {"checkpoint_path": str(second)}}):
         assert identity(name="test_resnet", **same) == backbone_identity(planned)
     torch.save(timm.create_model("test_resnet").state_dict(), first)
@@ -79,7 +80,7 @@ def test_ids_follow_content_and_a_worker_refuses_other_content(tmp_path):
 
 def test_a_worker_refuses_a_folder_that_has_changed(tiny_vision):
     folder = tiny_vision("dinov2")[1]
-    planned = settle_backbone(Backbone(name=str(folder)), "images")
+    planned = resolve_backbone(Backbone(name=str(folder)), "images")
     (folder / "preprocessor_config.json").write_text("{}")
     with pytest.raises(InputError, match=r"preprocessor_config\.json is not the file"):
         build_network(planned, "images", [3, 32, 32], 2)
@@ -87,7 +88,7 @@ def test_a_worker_refuses_a_folder_that_has_changed(tiny_vision):
 
 def test_the_layers_on_a_frozen_trunk_are_no_part_of_it():
     plain, wide = (
-        settle_backbone(Backbone(name="small_cnn", frozen=True, **more), "images")
+        resolve_backbone(Backbone(name="small_cnn", frozen=True, **more), "images")
         for more in ({}, {"width": 9, "depth": 2, "dropout": 0.5, "views": 1})
     )
     assert trunk_identity(plain) == trunk_identity(wide)
@@ -132,4 +133,4 @@ def test_depth_0_is_one_linear_layer(settings):
 )
 def test_settings_that_do_not_go_together_are_refused(kind, settings, message):
     with pytest.raises(InputError, match=message):
-        settle_backbone(Backbone(**settings), kind)
+        resolve_backbone(Backbone(**settings), kind)

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dgbench.harness.core.index import Cell, StudyIndex
-from dgbench.harness.planning.cell_search import CellSearch
-from dgbench.harness.planning.job_queue import JobQueue
 from dgbench.harness.planning.plan import CellPlan
 from dgbench.harness.results.selection import choose
+from dgbench.harness.scheduling.cell_search import CellSearch
+from dgbench.harness.scheduling.job_queue import JobQueue
 
 
 class WeightKeeper:

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from dgbench.harness.backbones.families import family_of
-from dgbench.harness.backbones.pins import pin_files, pin_pipeline
 from dgbench.harness.backbones.timm_models import TimmModels, is_timm_name
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.settings import Backbone, Pinned
+from dgbench.harness.identity.pins import pin_files, pin_pipeline
 
-ON_TOP = ("dropout", "width", "depth", "frozen", "views")  # no part of a frozen trunk
 FAR_SMALLER = 2 / 3  # of the side that a backbone expects
 
 
-def settle_backbone(
+def resolve_backbone(
     backbone: Backbone,
     kind: InputKind,
     folder: Path = Path(),
@@ -51,27 +49,6 @@ def as_in_format_2(backbone: Backbone, kind: InputKind) -> Backbone:
     is_plain = _is_trained_by_name(family_of(backbone, kind)) and is_timm_name(backbone.name)
     unsaid = is_plain and backbone.pretrained is None
     return backbone.model_copy(update={"pretrained": False}) if unsaid else backbone
-
-
-def backbone_identity(backbone: Backbone) -> dict[str, Any]:
-    """A settled backbone with content in place of paths."""
-    pinned = backbone.pinned
-    identity = backbone.model_dump(mode="json", exclude_defaults=True, exclude={"pinned"})
-    facts = {
-        "name": [sha for _, sha in sorted(pinned.files.items())],
-        "weights": pinned.weights,
-        "revision": pinned.revision,
-        "separator": pinned.separator,
-        "pipeline": pinned.pipeline,
-        "code": pinned.code != Pinned().code and pinned.code,
-    }
-    return identity | {key: value for key, value in facts.items() if value}
-
-
-def trunk_identity(backbone: Backbone) -> dict[str, Any]:
-    """All that decides a frozen backbone's features."""
-    identity = backbone_identity(backbone)
-    return {key: value for key, value in identity.items() if key not in ON_TOP}
 
 
 def default_image_size(backbone: Backbone) -> int | None:

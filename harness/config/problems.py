@@ -16,7 +16,7 @@ SCREEN_LINES, SCREEN_WIDTH = 20, 80
 LONGEST_MESSAGE = 800
 
 
-class Mistakes:
+class Problems:
     """Collects what is wrong with a study, so that the user sees all of it at once."""
 
     def __init__(self, document: Document) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from dgbench.harness import report, status
 from dgbench.harness.config.spaces import Space
-from dgbench.harness.planning.search import asha_continues, optuna_suggests
+from dgbench.harness.scheduling.algorithms import asha_continues, optuna_suggests
 
 RULES = ["source-val", "leave-one-out", "oracle"]
 SEARCHED = {"epochs": 3, "batch_size": 500, "lr": {"loguniform": [1e-4, 1]}}
@@ -237,7 +237,7 @@ def test_optuna_is_told_that_a_lower_error_is_better_and_divergence_worst(
         told[:] = tried
         return optuna_suggests(spaces, told, seed, sample)
 
-    monkeypatch.setattr("dgbench.harness.planning.scheduler.optuna_suggests", suggests)
+    monkeypatch.setattr("dgbench.harness.scheduling.scheduler.optuna_suggests", suggests)
     searched = {"epochs": 3, "batch_size": 16, "lr": {"loguniform": [1e-5, 1e5]}}
     search = {"samples": 10, "algorithm": "optuna"}
     store = train(regression | {"train": searched, "search": search})

@@ -7,60 +7,60 @@ from pathlib import Path
 from typing import Any
 
 from dgbench.harness.backbones.families import family_of
-from dgbench.harness.backbones.settling import (
+from dgbench.harness.backbones.resolving import (
     as_in_format_2,
-    backbone_identity,
     backbone_warnings,
     default_image_size,
-    settle_backbone,
+    resolve_backbone,
 )
 from dgbench.harness.backbones.text import TextModels
 from dgbench.harness.backbones.text_coverage import unread_text
-from dgbench.harness.config.mistakes import Mistakes
+from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.core.dataset import Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.data.loading import load_examples
-from dgbench.harness.planning.earlier_work import CodeVersions
+from dgbench.harness.identity.backbones import backbone_identity
+from dgbench.harness.identity.code import CodeVersions
 from dgbench.harness.planning.scenarios import Scenario
 
 
 @dataclass(frozen=True)
-class SettledBackbone:
+class ResolvedBackbone:
     backbone: Backbone
     identity: dict[str, Any]  # what of it goes into ids
     image_size: int | None  # for a dataset that names none
 
 
 @dataclass
-class SettledBackbones:
+class ResolvedBackbones:
     folder: Path  # where their paths start
     versions: CodeVersions
     rerun: Rerun | None = None
-    _settled: dict[tuple[str, str, bool], SettledBackbone] = field(default_factory=dict)
+    _settled: dict[tuple[str, str, bool], ResolvedBackbone] = field(default_factory=dict)
     _warnings: dict[tuple[object, ...], list[str]] = field(default_factory=dict)
 
-    def settle(self, written: Backbone, scenario: Scenario) -> SettledBackbone:
+    def resolve(self, written: Backbone, scenario: Scenario) -> ResolvedBackbone:
         kind = scenario.kind
         key = written.model_dump_json(), kind, scenario.text_pairs
         if key not in self._settled:
             if self.rerun and self.rerun.run.format_version <= 2:
                 written = as_in_format_2(written, kind)
-            backbone = settle_backbone(
+            backbone = resolve_backbone(
                 written, kind, self.folder, scenario.text_pairs, self.versions.of
             )
             size = default_image_size(backbone) if kind == "images" else None
             identity = backbone_identity(backbone)
-            self._settled[key] = SettledBackbone(backbone, identity, size)
+            self._settled[key] = ResolvedBackbone(backbone, identity, size)
         return self._settled[key]
 
     def warnings(self, written: Backbone, scenario: Scenario) -> list[str]:
         domains = frozenset([*scenario.sources, *scenario.validation_domains, *scenario.targets])
         key = written.model_dump_json(), scenario.fingerprint, scenario.image_size, domains
         if key not in self._warnings:
-            backbone = self.settle(written, scenario).backbone
+            backbone = self.resolve(written, scenario).backbone
             found = backbone_warnings(backbone, scenario.kind, scenario.image_size)
             family = family_of(backbone, scenario.kind)
             if isinstance(family, TextModels) and family.is_at_hand():
@@ -73,8 +73,8 @@ class SettledBackbones:
 
 def text_warnings(study: Study, scenarios: list[Scenario]) -> list[str]:
     """What the study's encoders would not read of one dataset. It may fetch their tokenizers."""
-    backbones, found = SettledBackbones(study.backbone_folder, CodeVersions({})), []
-    points = [r.point(r.probes()[0], Mistakes(study.document)) for r in study.recipes]
+    backbones, found = ResolvedBackbones(study.backbone_folder, CodeVersions({})), []
+    points = [r.point(r.probes()[0], Problems(study.document)) for r in study.recipes]
     for scenario, point in itertools.product(scenarios, filter(None, points)):
         if scenario.kind == "text":
             with contextlib.suppress(InputError):  # no fault of the data's; a run refuses it

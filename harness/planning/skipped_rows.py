@@ -8,7 +8,7 @@ from dgbench.harness.config.recipes import Recipe
 from dgbench.harness.planning.needs import Unsuitable
 
 
-class LeftOutRows:
+class SkippedRows:
     """A row that one target does not suit is left out of its whole table."""
 
     def __init__(self) -> None:

@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import Artifact, Failure, State, TrialRecord, TrialSpec
-from dgbench.harness.planning.pace import Pace
 from dgbench.harness.results.store import (
     Store,
     artifact_file,
@@ -17,6 +16,7 @@ from dgbench.harness.results.store import (
     running_file,
     weights_file,
 )
+from dgbench.harness.scheduling.eta import Eta
 
 log = logging.getLogger("dgbench")
 JobMaker: TypeAlias = Callable[[TrialSpec], Job]
@@ -39,7 +39,7 @@ class JobQueue:
         self.reused: set[str] = set()  # settled by a record of an earlier run
         self.weights: dict[str, bool] = {}  # whether they are intact, where a record has them
         self.counts: Counter[State] = Counter()  # of what this run settled
-        self.pace = Pace()
+        self.eta = Eta()
         self._on_settled = on_settled
         self._stored = store.ids() | store.ids("preparation")
         self._ready: deque[str] = deque()
@@ -91,7 +91,7 @@ class JobQueue:
             self.store.drop_weights(record)
 
     def seconds_left(self, undrawn: int = 0) -> float | None:
-        return self.pace.seconds_left((self.jobs[trial] for trial in self.pending), undrawn)
+        return self.eta.seconds_left((self.jobs[trial] for trial in self.pending), undrawn)
 
     def is_blocked(self, spec: TrialSpec) -> bool:
         return spec.id not in self.settled and not self.pending.isdisjoint(_prerequisites(spec))
@@ -114,7 +114,7 @@ class JobQueue:
         """Take a job's last outcome. A failure is tried again while retries are left."""
         trial, failure = job.spec.id, outcome.failure
         if failure is None:
-            self.pace.note(job, outcome.seconds)
+            self.eta.note(job, outcome.seconds)
             self._note_weights(trial, outcome.state == "done" and job.keep_weights)
             self._settle(trial, outcome)
         elif failure.fatal:

@@ -51,7 +51,7 @@ def row_cell(
             repairs=sorted({name for one in specs for name in _repairs(one)}),
         ),
     ]
-    backbone = maker.backbones.settle(reference.backbone, scenario).identity
+    backbone = maker.backbones.resolve(reference.backbone, scenario).identity
     if maker.scenario.image_size != scenario.image_size:  # so the table keeps all its backbones
         backbone = backbone | {"image_size": maker.scenario.image_size}
     search: dict[str, Any] = {"algorithm": recipe.algorithm, "size": recipe.size}

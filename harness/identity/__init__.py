@@ -1,0 +1,1 @@
+"""What decides a result, and so when two trials, rows, datasets or backbones are the same."""

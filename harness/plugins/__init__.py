@@ -1,0 +1,1 @@
+"""Users' own Python files: reading, trusting and importing them."""

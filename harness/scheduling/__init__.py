@@ -1,0 +1,1 @@
+"""What runs next, what stops, and whose weights are kept. No Ray."""
