@@ -5,7 +5,7 @@ in a field's name or an expression. A chart of methods draws those in its parame
 that order, which is all that the page's filter and sorting change.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 import pandas as pd
@@ -50,7 +50,7 @@ def lines(
         _where(f"!{IS_GREY} && datum.chosen") | ring | {"encoding": colour},
     ]
     marked = f"!{IS_GREY} && datum.marked || datum.alone"
-    return _by_method(title, table, x, y, styles, chance, layers, marked)
+    return dots(title, table, x, y, styles, chance, under=layers, marked=marked)
 
 
 def dots(
@@ -60,9 +60,41 @@ def dots(
     y: Description,
     styles: Styles,
     chance: float | None = None,
+    *,
+    under: Sequence[Description] = (),
+    marked: str = "true",
 ) -> Description:
-    """Columns: method, x, y."""
-    return _by_method(title, table, x, y, styles, chance, [], "true")
+    """Columns: method, x, y. A dot for each row that is `marked`, over the layers `under`."""
+    present = set(table["method"])
+    methods = [label for label in styles if label in present]
+    # The leaders are drawn last, and so on top.
+    table = table.sort_values("method", key=lambda own: -own.map(methods.index), kind="stable")
+    legend = _legend(methods) | {"values": {"expr": f"slice(methods, 0, {COLOURS})"}}
+    notes = []
+    if len(methods) > COLOURS:
+        others = f"(length(methods) - {COLOURS})"
+        legend["title"] = {"signal": f"{others} > 0 ? {others} + ' more are grey' : ''"}
+        notes.append("Only the leading methods are in colour: filter for others.")
+    colour = {"field": "method", "legend": legend} | _scale(methods, styles, "colour")
+    shape = {"field": "method", "legend": legend} | _scale(methods, styles, "shape")
+    pick = {"name": "picked", "select": {"type": "point", "fields": ["method"]}, "bind": "legend"}
+    markers = {"mark": {"type": "point", "filled": True, "size": 36}, "params": [pick]}
+    colour["condition"] = {"test": IS_GREY, "value": GREY}
+    markers |= {"encoding": {"color": colour, "shape": shape}} | _where(marked)
+    faded = [{"test": {"not": {"param": "picked"}}, "value": 0.1}, {"test": IS_GREY, "value": 0.35}]
+    encoding = {
+        "x": x | {"field": "x"},
+        "y": y | {"field": "y"},
+        "opacity": {"condition": faded, "value": 1 if under else 0.8},
+        "tooltip": [{"field": "method"}, {"field": "x"}, {"field": "y", "format": ",.5~g"}],
+    }
+    layers = [{"layer": [*under, markers], "encoding": encoding} | _where(IS_SHOWN)]
+    low, high = y["scale"]["domain"]
+    if chance is not None and low <= chance <= high:
+        word = {"type": "text", "text": "chance", "x": "width", "align": "right", "dy": -7}
+        layers += [_once(mark, y=y | {"datum": chance}) for mark in (DASHED, word)]
+        notes.append("Chance is the constant predictor's figure.")
+    return _chart(title, table, methods, layers, description="\n".join(notes))
 
 
 def predictions(title: str, table: pd.DataFrame, styles: Styles) -> Description:
@@ -156,49 +188,6 @@ def regions(
     for axis in (x, y):
         axis["axis"]["grid"] = False
     return _chart(title, areas, [method], [area, dot], encoding=encoding, height=260)
-
-
-def _by_method(
-    title: str,
-    table: pd.DataFrame,
-    x: Description,
-    y: Description,
-    styles: Styles,
-    chance: float | None,
-    under: list[Description],
-    marked: str,
-) -> Description:
-    """Markers on the rows that are `marked`, over other layers. The legend picks out a method."""
-    present = set(table["method"])
-    methods = [label for label in styles if label in present]
-    # The leaders are drawn last, and so on top.
-    table = table.sort_values("method", key=lambda own: -own.map(methods.index), kind="stable")
-    legend = _legend(methods) | {"values": {"expr": f"slice(methods, 0, {COLOURS})"}}
-    notes = []
-    if len(methods) > COLOURS:
-        others = f"(length(methods) - {COLOURS})"
-        legend["title"] = {"signal": f"{others} > 0 ? {others} + ' more are grey' : ''"}
-        notes.append("Only the leading methods are in colour: filter for others.")
-    colour = {"field": "method", "legend": legend} | _scale(methods, styles, "colour")
-    shape = {"field": "method", "legend": legend} | _scale(methods, styles, "shape")
-    pick = {"name": "picked", "select": {"type": "point", "fields": ["method"]}, "bind": "legend"}
-    markers = {"mark": {"type": "point", "filled": True, "size": 36}, "params": [pick]}
-    colour["condition"] = {"test": IS_GREY, "value": GREY}
-    markers |= {"encoding": {"color": colour, "shape": shape}} | _where(marked)
-    faded = [{"test": {"not": {"param": "picked"}}, "value": 0.1}, {"test": IS_GREY, "value": 0.35}]
-    encoding = {
-        "x": x | {"field": "x"},
-        "y": y | {"field": "y"},
-        "opacity": {"condition": faded, "value": 1 if under else 0.8},
-        "tooltip": [{"field": "method"}, {"field": "x"}, {"field": "y", "format": ",.5~g"}],
-    }
-    layers = [{"layer": [*under, markers], "encoding": encoding} | _where(IS_SHOWN)]
-    low, high = y["scale"]["domain"]
-    if chance is not None and low <= chance <= high:
-        word = {"type": "text", "text": "chance", "x": "width", "align": "right", "dy": -7}
-        layers += [_once(mark, y=y | {"datum": chance}) for mark in (DASHED, word)]
-        notes.append("Chance is the constant predictor's figure.")
-    return _chart(title, table, methods, layers, description="\n".join(notes))
 
 
 def _chart(

@@ -174,8 +174,9 @@ on("[data-as]", "click", (button) => {
   };
   document.addEventListener("copy", fill, { once: true });
   button.classList.toggle("done", document.execCommand("copy"));
-  setTimeout(() => button.classList.remove("done"), 1500);
+  button.focus();
 });
+on("[data-as]", "blur", (button) => button.classList.remove("done"));
 
 on(".save", "click", async (button) => {
   const figure = button.closest("figure");
