@@ -70,13 +70,13 @@ class MethodEntry(StudyEntry):
 
 
 class Search(Settings):
-    samples: int = setting(1, ge=1)
+    samples: int = setting(1, ge=1)  # candidates for each row, target and seed
     algorithm: Literal["random", "optuna"] = "random"
     scheduler: Literal["none", "asha"] = "none"
     mode: Literal["per_seed", "once"] = "per_seed"
     seed: Seed = 1_000_000  # of the one search in mode `once`
     reduction: int = setting(3, ge=2)  # ASHA keeps one trial in this many at each rung
-    rungs: int = setting(2, ge=1, le=10)
+    rungs: int = setting(2, ge=1, le=10)  # how often ASHA judges a trial
 
     @property
     def rung_shares(self) -> tuple[float, ...]:
@@ -87,14 +87,14 @@ class Search(Settings):
 class BankResources(Settings):
     """The match actors of a preparation. `cpus` and `gpus` are for each, beside the trial's."""
 
-    shards: int = setting(1, ge=1, le=64)
-    cpus: float = setting(0, ge=0)
-    gpus: float = setting(0, ge=0, le=1)
+    shards: int = setting(1, ge=1, le=64)  # actors that search for matches
+    cpus: float = setting(0, ge=0)  # of each; 0 shares the trial's
+    gpus: float = setting(0, ge=0, le=1)  # of each
 
 
 class Resources(Settings):
-    cpus: float = setting(1, gt=0)
-    gpus: float | None = setting(None, ge=0)  # None: one, if there is any
+    cpus: float = setting(1, gt=0)  # of each trial, and its number of threads
+    gpus: float | None = setting(None, ge=0)  # of each trial; None: one, if there is any
     bank: BankResources = BankResources()
     autoscale: bool = False  # wait for nodes that are not there yet
 
@@ -119,23 +119,23 @@ class StudyConfig(Settings):
     datasets: Annotated[list[StudyEntry], BeforeValidator(as_list), Field(min_length=1)]
     backbones: Annotated[list[StudyEntry], BeforeValidator(as_list), Field(min_length=1)]
     methods: Annotated[list[MethodEntry], BeforeValidator(as_list), Field(min_length=1)]
-    extends: str | None = None  # a shipped study, whose keys take its place as the file is read
+    extends: str | None = None  # a shipped study to start from
     method_defaults: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by method
     plugins: Annotated[list[Path], BeforeValidator(as_list)] = Field(default_factory=list)
     metrics: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
-    headline_over: Combination = "average"
+    headline_over: Combination = "average"  # how targets combine to rank the rows
     train: dict[str, Any] = Field(default_factory=dict)
     search: Search = Search()
     selection: Annotated[list[Rule], BeforeValidator(as_list)] = Field(["source-val"], min_length=1)
-    seeds: list[Seed] = Field([0], min_length=1)
+    seeds: list[Seed] = Field([0], min_length=1)  # a list, or a count from 0
     stable_features: Switch = Scoring()
     diagnostics: list[Diagnostic] = Field(default_factory=list)
     resources: Resources = Resources()
-    retries: int = setting(2, ge=0)
-    checkpoint_seconds: float = setting(60, ge=0)
+    retries: int = setting(2, ge=0)  # further attempts at a trial that fails
+    checkpoint_seconds: float = setting(60, ge=0)  # between a trial's saves, to resume from
     keep_weights: Literal["all", "winners", "none"] = "all"
-    published: list[Published] = Field(default_factory=list)
-    winners: list[Winner] | None = Field(None, min_length=1)
+    published: list[Published] = Field(default_factory=list)  # papers' figures, to show
+    winners: list[Winner] | None = Field(None, min_length=1)  # written by a search
 
     @field_validator("seeds", mode="before")
     @classmethod

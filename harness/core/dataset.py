@@ -115,8 +115,8 @@ class Dataset(Settings):
     targets: list[str] | Literal["each", "none"] | Folds = "each"
     validation_domains: list[str] | None = None  # never trained on; they alone validate
     task: TaskKind = "classification"
-    validation_share: float = setting(0.2, gt=0, lt=1)
-    scored_on: ScoredPart = "target"
+    validation_share: float = setting(0.2, gt=0, lt=1)  # of each source and class
+    scored_on: ScoredPart = "target"  # the latter leaves out the fifth that `oracle` tunes on
     augment: Augmentation = Augmentation()
 
     def load(self, seed: int) -> Examples:

@@ -47,7 +47,7 @@ class Lora(Settings):
     """Low-rank adapters, which train while the backbone's own weights stay as they are."""
 
     rank: int = setting(8, ge=1)
-    alpha: float | None = setting(None, gt=0)  # updates are scaled by alpha / rank. None: the rank
+    alpha: float | None = setting(None, gt=0)  # updates are scaled by alpha / rank; None: the rank
 
 
 class Pinned(Settings):
@@ -66,7 +66,7 @@ class Backbone(Settings):
     """The network below the classifier."""
 
     name: str
-    pretrained: bool | None = None  # None: as its family has it
+    pretrained: bool | None = None  # None: true, for a name that has published weights
     weights: str | None = None  # a file that replaces the pretrained weights
     revision: str | None = None  # a branch, tag or commit on the Hugging Face hub
     dropout: float = setting(0.0, ge=0, lt=1)  # on the features
@@ -75,9 +75,7 @@ class Backbone(Settings):
     frozen: bool = False  # its features are computed once, and cached
     views: int = setting(0, ge=0, le=64)  # augmented copies of each image in that cache
     lora: Lora | None = None
-    options: dict[str, Any] = Field(
-        default_factory=dict
-    )  # handed to timm.create_model, or a plugin
+    options: dict[str, Any] = Field(default_factory=dict)  # for timm.create_model, or a plugin
     pinned: Pinned = Pinned()
 
     @model_validator(mode="before")
@@ -99,7 +97,7 @@ class Backbone(Settings):
 class DenseAveraging(Settings):
     """How the validation loss picks the steps whose weights are averaged."""
 
-    checks: int = setting(50, ge=1)  # of that loss, spread evenly over the budget
+    checks: int = setting(50, ge=1)  # of the validation loss, spread evenly over the budget
     optimum_patience: int = setting(3, ge=1)  # the window opens at the lowest of so many checks
     overfit_patience: int = setting(6, ge=1)  # and closes before so many that are too high
     tolerance: float = setting(0.3, ge=0)  # too high: by this share, over the first ones' mean
@@ -116,19 +114,19 @@ class Training(Settings):
     domains_per_batch: int | None = setting(None, ge=1)  # None: all
     optimizer: Optimizer = "sgd"
     lr: float | None = setting(None, gt=0)  # None: the usual one for the optimiser and the backbone
-    momentum: float = setting(0.9, ge=0, lt=1)
+    momentum: float = setting(0.9, ge=0, lt=1)  # Nesterov's, for sgd
     weight_decay: float = setting(5e-4, ge=0)
     schedule: Literal["constant", "cosine", "linear"] = "constant"
-    warmup: float = setting(0.0, ge=0, lt=1)  # a share of the budget
+    warmup: float = setting(0.0, ge=0, lt=1)  # the share of the budget in which the rate rises
     head_first: float = setting(0.0, ge=0, lt=1)  # the share in which only the head trains
-    freeze_batch_norm: bool = False
-    weight_averaging: bool = False
+    freeze_batch_norm: bool = False  # their statistics stay, and their weights train
+    weight_averaging: bool = False  # evaluate the running mean of the weights
     averaging_start: float = setting(0.25, ge=0, lt=1)  # a share of the budget
     dense_averaging: DenseAveraging | None = None
-    validation_metric: str = "accuracy"
+    validation_metric: str = "accuracy"  # chooses checkpoints and settings; follows `metrics`
     validation_over: Combination | None = None  # None: the metric's own way
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    compile: bool = False
+    compile: bool = False  # torch.compile for the backbone
     deterministic: bool = False  # only kernels that repeat exactly, on a GPU too
 
     @model_validator(mode="before")
