@@ -21,15 +21,21 @@ from scipy import special
 from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.core.registry import METRICS
 from dgbench.harness.metrics.predictions import Predictions
-from dgbench.harness.results.sampling_error import (
-    FEWER_LOTS,
+from dgbench.harness.results.stats.estimates import (
+    ALPHA,
+    Estimate,
+    average,
+    combined,
+    estimate,
+    worst,
+)
+from dgbench.harness.results.stats.sampling_error import (
+    FEWER_BLOCKS,
     SamplingError,
     from_accuracy,
     from_predictions,
 )
-from dgbench.harness.results.scores import Score, average, combined, worst
-from dgbench.harness.results.statistics import ALPHA
-from dgbench.harness.results.verdicts import judge, outlook
+from dgbench.harness.results.stats.verdicts import judge, outlook
 
 Values = NDArray[np.float64]
 SEEDS, EXAMPLES = (2, 3, 5, 10), (50, 500, 10_000)
@@ -63,37 +69,38 @@ WORLDS = {
 def simulate(
     world: World, methods: int, seeds: int, examples: int, rng: Generator, gain: float = 0
 ) -> Values:
-    """Points of accuracy by method, seed and lot. The last method is truly `gain` points better."""
+    """Points of accuracy by method, seed and block. The last method is `gain` points better."""
     units = examples // world.group
-    lots, chance = min(units, 100), np.full((methods, 1), 0.5)
+    blocks, chance = min(units, 100), np.full((methods, 1), 0.5)
     chance[-1] += gain / 100 / (1 - world.easy)
-    easy = rng.binomial(units // lots, world.easy, lots)
-    settled = rng.binomial(units // lots - easy, rng.choice(world.settled, (methods, 1)))
-    always, unsettled = easy + rng.binomial(settled, chance), units // lots - easy - settled
+    easy = rng.binomial(units // blocks, world.easy, blocks)
+    settled = rng.binomial(units // blocks - easy, rng.choice(world.settled, (methods, 1)))
+    always, unsettled = easy + rng.binomial(settled, chance), units // blocks - easy - settled
     spreads = np.exp(rng.uniform(*np.log(world.spread), (methods, 1)))
     by_seed = np.clip(chance + spreads * rng.normal(size=(methods, seeds)), 0, 1)
     return (always[:, None] + rng.binomial(unsettled[:, None], by_seed[..., None])) * 100 / units
 
 
-def column(points: Values, examples: int, has_predictions: bool) -> dict[str, Score]:
-    lots, grain = points.shape[2], (100 / examples) ** 2
-    moves = (points - points.mean(2, keepdims=True)) * math.sqrt(lots / (lots - 1))
-    scores = {str(method): Score() for method in range(len(points))}
-    for score, own, own_moves in zip(scores.values(), points.sum(2), moves, strict=True):
-        for seed, (figure, move) in enumerate(zip(own.tolist(), own_moves, strict=True)):
-            if has_predictions:
-                score.add(seed, figure, SamplingError(0, move, 2**lots - 1, grain))
-            else:
-                score.add(seed, figure, from_accuracy(figure, examples))
-    return scores
+def column(points: Values, examples: int, has_predictions: bool) -> dict[str, Estimate]:
+    blocks, grain = points.shape[2], (100 / examples) ** 2
+    moves = (points - points.mean(2, keepdims=True)) * math.sqrt(blocks / (blocks - 1))
+
+    def error(figure: float, own: Values) -> SamplingError:
+        if has_predictions:
+            return SamplingError(0, own, 2**blocks - 1, grain)
+        return from_accuracy(figure, examples)
+
+    return {
+        str(method): estimate((s, v, error(v, moves[method, s])) for s, v in enumerate(figures))
+        for method, figures in enumerate(points.sum(2).tolist())
+    }
 
 
 def findings(points: Values, examples: int, is_any: bool = True) -> dict[str, bool]:
     """By test: whether it finds any difference, or else that the last method is better."""
     found = {}
     for name, has_predictions in (("dgbench", True), ("scores alone", False)):
-        scores = column(points, examples, has_predictions)
-        judge([scores], baseline="0")
+        (scores,) = judge([column(points, examples, has_predictions)], baseline="0")
         verdicts = [score.difference.verdict for score in scores.values() if score.difference]
         has_any = not all(score.best for score in scores.values()) or {"better", "worse"} & {
             *verdicts
@@ -107,29 +114,31 @@ def findings(points: Values, examples: int, is_any: bool = True) -> dict[str, bo
 
 def other_tests(points: Values) -> Iterator[tuple[str, Values]]:
     """How large each gap from the baseline must be, with Bonferroni's correction."""
-    methods, seeds, lots = points.shape
+    methods, seeds, blocks = points.shape
 
     def t(df: float | Values) -> Values:
         quantile: Values = -special.stdtrit(np.fmin(df, 1e9), ALPHA / 2 / (methods - 1))
         return quantile
 
     gaps, spreads = points[1:] - points[0], points.sum(2).var(1, ddof=1) / seeds
-    paired, lasting = gaps.sum(2).var(1, ddof=1) / seeds, gaps.mean(1).var(1, ddof=1) * lots
-    churn = (gaps - gaps.mean(1, keepdims=True)).var(2, ddof=1).sum(1) * lots / (seeds - 1) / seeds
+    paired, lasting = gaps.sum(2).var(1, ddof=1) / seeds, gaps.mean(1).var(1, ddof=1) * blocks
+    churn = (
+        (gaps - gaps.mean(1, keepdims=True)).var(2, ddof=1).sum(1) * blocks / (seeds - 1) / seeds
+    )
     test_set = np.maximum(lasting - churn, 0)
     whole = np.maximum(paired, churn) + test_set
     with np.errstate(all="ignore"):
-        df = whole**2 / (paired**2 / (seeds - 1) + (whole - paired) ** 2 / (lots - 1))
+        df = whole**2 / (paired**2 / (seeds - 1) + (whole - paired) ** 2 / (blocks - 1))
         welch = spreads[1:] + spreads[0] + test_set
         welch_df = welch**2 / (
-            (spreads[1:] ** 2 + spreads[0] ** 2) / (seeds - 1) + test_set**2 / lots
+            (spreads[1:] ** 2 + spreads[0] ** 2) / (seeds - 1) + test_set**2 / blocks
         )
     yield "paired t", t(seeds - 1) * np.sqrt(paired)
     yield "bootstrap", t(math.inf) * np.sqrt(paired * (seeds - 1) / seeds + lasting + churn)
     yield "Satterthwaite", t(df) * np.sqrt(whole)
     yield "Welch", t(welch_df) * np.sqrt(welch)
     yield "pooled spread", t(methods * (seeds - 1)) * np.sqrt(2 * spreads.mean() + test_set)
-    yield "Banerjee", np.sqrt(t(seeds - 1) ** 2 * paired + t(lots - 1) ** 2 * (whole - paired))
+    yield "Banerjee", np.sqrt(t(seeds - 1) ** 2 * paired + t(blocks - 1) ** 2 * (whole - paired))
 
 
 def rates(
@@ -175,10 +184,10 @@ def advice(share: float) -> None:
     rng, settled = np.random.default_rng(0), []
     for seeds, gain, _ in itertools.product((2, 3), (2, 4, 8), range(math.ceil(200 * share))):
         points = simulate(WORLDS["both vary"], 5, 100, 10_000, rng, gain)
-        judge([scores := column(points[:, :seeds], 10_000, True)], baseline="0")
+        (scores,) = judge([column(points[:, :seeds], 10_000, True)], baseline="0")
         needed = outlook(scores["4"], scores["0"], 4, None).seeds
         if needed and (gap := scores["4"].difference) and not gap.is_settled:
-            judge([scores := column(points[:, :needed], 10_000, True)], baseline="0")
+            (scores,) = judge([column(points[:, :needed], 10_000, True)], baseline="0")
             gap = scores["4"].difference
             settled.append((gain, needed, 100 * bool(gap and gap.verdict == "better")))
     frame = pd.DataFrame(settled, columns=["gain", "seeds advised", "settled (%)"])
@@ -215,18 +224,25 @@ def metric_rates(name: str, examples: int, tables: int) -> dict[str, float]:
     for _ in range(tables):
         rows = []
         for by_domain in equal_models(metric.tasks[0], examples, rng):
-            parts = {str(domain): Score() for domain in range(len(by_domain))}
-            for score, by_seed in zip(parts.values(), by_domain, strict=True):
-                for seed, one in enumerate(by_seed):
-                    error = from_predictions(one, slice(None), metric, FEWER_LOTS)
-                    score.add(seed, metric.compute(one.labels, one.outputs), error)
+            parts = {
+                str(domain): estimate(
+                    (
+                        seed,
+                        metric.compute(one.labels, one.outputs),
+                        from_predictions(one, slice(None), metric, FEWER_BLOCKS),
+                    )
+                    for seed, one in enumerate(by_seed)
+                )
+                for domain, by_seed in enumerate(by_domain)
+            }
             each = list(parts.values())
             rows.append(
                 [each, [average(each)], [worst(parts, higher)], [combined(each, "p10", higher)]]
             )
         for how, ours, theirs in zip(found, *rows, strict=True):
-            judge([{"a": a, "b": b} for a, b in zip(ours, theirs, strict=True)], "a", higher)
-            found[how] += any(one.difference and one.difference.significant for one in theirs)
+            columns = [{"a": a, "b": b} for a, b in zip(ours, theirs, strict=True)]
+            gaps = (one["b"].difference for one in judge(columns, "a", higher))
+            found[how] += any(gap and gap.significant for gap in gaps)
     return {how: 100 * count / tables for how, count in found.items()}
 
 

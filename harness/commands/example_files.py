@@ -25,7 +25,7 @@ def save_example_names(scenarios: Iterable[Scenario], store: Store) -> None:
 
 def save_thumbnail(scenarios: Mapping[str, Scenario], store: Store, miss: Miss) -> None:
     """`scenarios` are by cell key. Rows of other runs keep the pictures that they have."""
-    cell = miss.titled.cell
+    cell = miss.model.cell
     scenario = scenarios.get(cell.key)
     if scenario is None or scenario.kind != "images" or miss.thumbnail():
         return

@@ -63,7 +63,7 @@ def results_files(location: str | Path) -> Iterator[Path]:
             yield from (run.with_name(n) for n in (run.name, "done", "out.txt", "err.txt"))
     for study in store.studies():
         named: list[Any] = []
-        for stored in study.stored_runs().values():
+        for stored in study.runs.values():
             yield from Path(stored.folder).glob(f"{study.name}.y*ml")
             yield from (Path(p.path).parent / name for p in stored.plugins for name in p.files)
             named += stored.config.get("datasets"), stored.config.get("plugins")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.reporting import FigureFormat, Format
 from dgbench.harness.reporting.escaping import to_csv
-from dgbench.harness.reporting.picking import choices
+from dgbench.harness.reporting.slugs import choices
 
 if TYPE_CHECKING:
     import pandas as pd

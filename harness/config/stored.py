@@ -100,7 +100,7 @@ def _reruns(index: StudyIndex) -> Iterator[Rerun]:
     cells: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in index.cells:
         cells[cell.run].append(cell)
-    runs = index.stored_runs()
+    runs = index.runs
     return (Rerun(index, runs[key], own) for key, own in cells.items() if key in runs)
 
 

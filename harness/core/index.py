@@ -113,8 +113,3 @@ class StudyIndex(BaseModel):
     runs: dict[str, StoredRun] = {}
     # The version that code first had in this folder, by a digest that leaves out its comments.
     code_versions: dict[str, str] = {}
-
-    def stored_runs(self) -> dict[str, StoredRun]:
-        """Format 1 has only the last run's config, and its plugins' paths."""
-        plugins = [StoredPlugin(path=path) for path in self.config.get("plugins") or []]
-        return self.runs or {"": StoredRun(config=self.config, plugins=plugins)}

@@ -44,7 +44,7 @@ def make_index(
         index = _in_place_of(old, index, study.rerun.is_latest)
     if old:  # some of its cells may stay in the folder
         used = {cell.run for cell in old.cells}
-        index.runs = {k: r for k, r in old.stored_runs().items() if k in used} | index.runs
+        index.runs = {k: r for k, r in old.runs.items() if k in used} | index.runs
         index.code_versions = old.code_versions | index.code_versions
     return index
 

@@ -190,7 +190,7 @@ def vetted(plugin: Plugin, consent: Consent) -> Plugin:
 
 def own_plugins(studies: Iterable[StudyIndex]) -> list[Plugin]:
     """The studies' plugins that are trusted, and that their files still hold. The latest first."""
-    runs = (run for study in studies for run in reversed(study.stored_runs().values()))
+    runs = (run for study in studies for run in reversed(study.runs.values()))
     found = (Plugin.from_stored(stored) for run in runs for stored in reversed(run.plugins))
     present = {plugin.path: plugin for plugin in found if plugin.files and plugin._is_on_disk()}
     return list(filter(None, map(Plugin._if_trusted, present.values())))

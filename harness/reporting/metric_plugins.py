@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgbench.harness.plugins.loader import load_named, own_plugins
-from dgbench.harness.results.combining import Results
-from dgbench.harness.results.metric_catalog import is_registered
+from dgbench.harness.results.metrics import is_registered
+from dgbench.harness.results.sources.folders import Results
 
 
 def load_metrics(names: Sequence[str], files: Sequence[str | Path], results: Results) -> None:

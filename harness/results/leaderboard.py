@@ -1,161 +1,281 @@
-"""From records to the figures of every table."""
+"""One dataset and backbone under one rule: its scores as means over seeds, with their verdicts."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from copy import deepcopy
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 
 from dgbench.harness.core.errors import InputError, suggest
-from dgbench.harness.core.index import Rule
-from dgbench.harness.core.records import TrialRecord
-from dgbench.harness.results.board import MOST_DOMAINS, Board, Row
-from dgbench.harness.results.board_columns import filled
-from dgbench.harness.results.cell_results import CellResult, Records, result_of
-from dgbench.harness.results.combining import Results
-from dgbench.harness.results.metric_catalog import MetricCatalog
-from dgbench.harness.results.row_scorer import RowScorer
-from dgbench.harness.results.sampling_error import FEWER_LOTS, LOTS
-from dgbench.harness.results.scores import NOT_RUN
-from dgbench.harness.results.titled_cell import TitledCell
+from dgbench.harness.core.index import Disclosure, Rule
+from dgbench.harness.core.records import Cost, MetricFacts, TrialRecord
+from dgbench.harness.results import metrics
+from dgbench.harness.results.columns import AVERAGE, COMBINATIONS, Key, columns_of, headings
+from dgbench.harness.results.constant_predictor import guessed
+from dgbench.harness.results.evaluation import Evaluation, Layout
+from dgbench.harness.results.grouping import group_by
+from dgbench.harness.results.models import Model
+from dgbench.harness.results.scores import CONSTANT, Score
+from dgbench.harness.results.sources.cells import StoredCell
+from dgbench.harness.results.sources.domainbed import Sweep
+from dgbench.harness.results.stats.estimates import Estimate, estimate
+from dgbench.harness.results.stats.sampling_error import SamplingError
+from dgbench.harness.results.stats.verdicts import Column, clears, judge
+from dgbench.harness.results.trials import Trial
 
 DEFAULT_BASELINE = "erm"
-
-Visitor = Callable[[TitledCell, TrialRecord], None]
-Searches = dict[tuple[frozenset[str], int | None], CellResult]  # by targets and seed
+MOST_UNSORTED = 12  # rows that keep the study's order; more are put best first
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
+class Row:
+    """What lies behind the scores of one method."""
+
+    label: str
+    all_cells: Sequence[StoredCell]
+    all_models: Sequence[Model]
+    trials: Sequence[Trial]
+    preparations: Mapping[str, TrialRecord]
+
+    @cached_property
+    def cells(self) -> list[StoredCell]:
+        """Those that are reported. A search in mode `once` only finds what they train."""
+        return [one for one in self.all_cells if one.cell.role != "search"]
+
+    @cached_property
+    def models(self) -> list[Model]:
+        return [model for model in self.all_models if model.cell.role != "search"]
+
+    @cached_property
+    def searches(self) -> list[Model]:
+        """The winners of the cells that chose among trials."""
+        return [model for model in self.all_models if model.cell.role != "rerun"]
+
+    @cached_property
+    def runs(self) -> list[Trial]:
+        """The trials that have a record, each once."""
+        return list({trial.run: trial for trial in self.trials if trial.run}.values())
+
+    @property
+    def takes_steps(self) -> bool:
+        return any(model.takes_steps for model in self.models)
+
+    @property
+    def is_constant(self) -> bool:
+        return bool(self.models) and all(model.is_constant for model in self.models)
+
+    @cached_property
+    def disclosures(self) -> list[Disclosure]:
+        return sorted({one for stored in self.cells for one in stored.cell.disclosures})
+
+    @cached_property
+    def examples_seen(self) -> int:
+        return sum(cost.examples_seen for cost in self._costs())
+
+    @cached_property
+    def device_seconds(self) -> float:
+        return math.fsum(cost.seconds * (cost.gpus or cost.cpus) for cost in self._costs())
+
+    def _costs(self) -> list[Cost]:
+        return [
+            *(t.cost for t in self.runs),
+            *(record.cost for record in self.preparations.values()),
+        ]
+
+    @cached_property
+    def outdated(self) -> list[str]:
+        return list(dict.fromkeys(why for model in self.models for why in model.outdated))
+
+
+@dataclass(frozen=True, eq=False)
 class Leaderboard:
-    results: Results
+    dataset: str
+    backbone: str
     rule: Rule
-    boards: list[Board]
+    metrics: Sequence[str]  # each has a table; the first is the headline
+    baseline: str | None
+    margin: float | None  # in the headline's unit: a smaller gap counts as none
+    scores: Sequence[Score]
+    by_label: Mapping[str, Row]  # in the study's order
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}, {self.backbone}"
+
+    @property
+    def headline(self) -> str:
+        return self.metrics[0]
+
+    @cached_property
+    def cells(self) -> list[StoredCell]:
+        return [one for row in self.by_label.values() for one in row.cells]
+
+    @cached_property
+    def models(self) -> list[Model]:
+        return [model for row in self.by_label.values() for model in row.models]
+
+    @cached_property
+    def candidates(self) -> list[Trial]:
+        """Each cell's trials that have a record, but for the leave-one-out ones."""
+        trials = (t for row in self.rows for t in row.trials if t.run and t.left_out is None)
+        return list({(trial.stored, trial.id): trial for trial in trials}.values())
+
+    @cached_property
+    def plotted(self) -> str:
+        """The metric of the curves: the headline, unless the trials did not record it."""
+        counts = Counter(model.plotted for model in self.models)
+        return max(counts, key=counts.__getitem__, default=self.headline)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.cells)
+
+    @property
+    def from_domainbed(self) -> bool:
+        return isinstance(self.cells[0].folders[0], Sweep)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """In the order in which tables show them."""
+        labels = list(self.by_label)
+        if len(labels) > MOST_UNSORTED and not any(one.by_value for one in self.cells):
+            labels = [*self.ranking(self.headline), *labels]
+        return [self.by_label[label] for label in dict.fromkeys(labels)]
+
+    @cached_property
+    def columns(self) -> dict[Key, Column]:
+        """A metric has three families of tests: its main column, its domains, and the rest."""
+        judged: dict[Key, Column] = {}
+        for (metric, *_), keys in group_by(self._means, self._family).items():
+            own = [{label: self._means[key][label] for label in self.by_label} for key in keys]
+            direction = self.facts(metric).higher_is_better
+            found = judge(own, self.baseline, direction, self.margin_of(metric))
+            judged |= dict(zip(keys, found, strict=True))
+        return {key: judged[key] for key in self._means}
+
+    def facts(self, metric: str) -> MetricFacts:
+        return self._facts.get(metric) or metrics.facts_of(metric, self._recorded_facts)
+
+    def domains(self, metric: str) -> dict[str, str]:
+        """Those that have a column, by their headings."""
+        return self._domains.get(metric, {})
+
+    def main(self, metric: str) -> Key:
+        """The column that ranks the rows: the average, unless the study names another."""
+        key = metric, self.cells[0].cell.headline_over
+        return key if key in self._means else (metric, AVERAGE)
+
+    def main_column(self, metric: str) -> Column:
+        return self.columns[self.main(metric)]
+
+    def margin_of(self, metric: str) -> float | None:
+        unit = self.facts(self.headline).unit
+        is_alike = metric == self.headline or (unit and self.facts(metric).unit == unit)
+        return self.margin if is_alike else None
+
+    def ranking(self, metric: str) -> dict[str, float]:
+        """The main figure of each row that has one and no failure, the best first."""
+        column = self.main_column(metric).items()
+        means = {k: mean for k, one in column if (mean := one.mean) is not None and not one.failure}
+        order = sorted(means, key=means.__getitem__, reverse=self.facts(metric).higher_is_better)
+        return {label: means[label] for label in order}
+
+    def floor(self, metric: str) -> tuple[str | None, Estimate] | None:
+        """What a method must beat to have learnt anything: a constant, by label, or guessing."""
+        column = self._means[self.main(metric)]
+        for label in (*(row.label for row in self.rows if row.is_constant), CONSTANT):
+            if label in column and column[label].values:
+                return label, column[label]
+        cards = (model.record.model for model in self.models)
+        classes = max((len(card.classes) for card in cards if card), default=0)
+        if (value := guessed(metric, classes)) is None:
+            return None
+        return None, estimate((seed, value, SamplingError(0.0)) for seed in self.layout.seeds)
+
+    def chance(self, metric: str) -> float | None:
+        return floor[1].mean if (floor := self.floor(metric)) else None
+
+    def at_chance(self, metric: str) -> list[str]:
+        """The rows that do not clear the floor, but for the floor's own."""
+        if (floor := self.floor(metric)) is None:
+            return []
+        labels = [label for label in self.ranking(metric) if not self.by_label[label].is_constant]
+        how = floor[1], 1 if self.facts(metric).higher_is_better else -1, len(labels)
+        return [label for label in labels if not clears(self.main_column(metric)[label], *how)]
+
+    def leader(self, metric: str) -> str | None:
+        """None while no row has a figure, and where all are at chance."""
+        ranking, low = self.ranking(metric), self.at_chance(metric)
+        has_learnt = any(k not in low and not self.by_label[k].is_constant for k in ranking)
+        return next(iter(ranking), None) if has_learnt or not low else None
+
+    @cached_property
+    def _means(self) -> dict[Key, Column]:
+        return dict(columns_of(self.scores, self.layout, self.metrics, self.facts))
+
+    @cached_property
+    def _domains(self) -> dict[str, dict[str, str]]:
+        by_metric = group_by(self.scores, attrgetter("metric"))
+        return {
+            metric: {h: name for h, name in headings(own).items() if (metric, h) in self._means}
+            for metric, own in by_metric.items()
+        }
+
+    @cached_property
+    def _facts(self) -> dict[str, MetricFacts]:
+        names = {score.metric for score in self.scores}
+        return {name: metrics.facts_of(name, self._recorded_facts) for name in names}
+
+    @cached_property
+    def _recorded_facts(self) -> dict[str, MetricFacts]:
+        return {k: facts for model in self.models for k, facts in model.record.metric_facts.items()}
+
+    def _family(self, key: Key) -> tuple[str, bool, bool]:
+        return key[0], key == self.main(key[0]), key[1] in COMBINATIONS
 
 
-def aggregate(
-    results: Results,
-    rule: Rule,
-    baseline: str | None = None,
-    visit: Visitor | None = None,
-    metrics: Sequence[str] = (),
-    margin: float | None = None,
-) -> Leaderboard:
-    """Read the records cell by cell. `visit` is shown each of them on the way.
+def leaderboards(
+    evaluation: Evaluation, rule: Rule, baseline: str | None = None, margin: float | None = None
+) -> Iterator[Leaderboard]:
+    """Rows that are surely within `margin` of the baseline are the same as it."""
+    scores = group_by(evaluation.scores, lambda one: (one.rule, *one.row[:2]))
+    models = group_by(evaluation.models, lambda one: (one.rule, one.stored.row))
+    trials = group_by(evaluation.trials, lambda one: one.stored.row)
+    for place, cells in group_by(evaluation.cells, lambda one: one.row[:2]).items():
+        rows = {
+            key.label: Row(
+                key.label,
+                own,
+                models.get((rule, key), ()),
+                trials.get(key, ()),
+                evaluation.preparations[key],
+            )
+            for key, own in group_by(cells, attrgetter("row")).items()
+        }
+        shown = metrics.shown_metrics(evaluation.asked_metrics, [one.cell for one in cells])
+        own = scores[rule, *place]
+        yield Leaderboard(*place, rule, shown, _baseline(cells, baseline), margin, own, rows)
 
-    `metrics` replace the studies' own wherever they suit the task. Rows within `margin` of
-    the baseline are the same as it.
-    """
-    return aggregate_each(results, [rule], baseline, visit, metrics, margin)[0]
 
-
-def aggregate_each(
-    results: Results,
-    rules: Sequence[Rule],
-    baseline: str | None = None,
-    visit: Visitor | None = None,
-    metrics: Sequence[str] = (),
-    margin: float | None = None,
-) -> list[Leaderboard]:
-    """As `aggregate`, under each rule, from one reading of the records."""
+def check_comparison(
+    cells: Sequence[StoredCell], baseline: str | None, margin: float | None
+) -> None:
     if margin is not None and not 0 < margin < math.inf:
         raise InputError(
             f"--margin is {margin:g}. Give the largest gap that does not matter to you, above 0 "
             "and in the headline metric's unit, such as 1 for one point of accuracy."
         )
-    tables: dict[tuple[str, str], dict[str, list[TitledCell]]] = defaultdict(dict)
-    for titled in results.cells:
-        tables[titled.dataset, titled.backbone].setdefault(titled.label, []).append(titled)
-    baselines = {place: _baseline(rows, baseline) for place, rows in tables.items()}
-    if baseline is not None and not any(baselines.values()):
-        labels = {titled.label for titled in results.cells}
-        raise InputError(
-            f"--baseline: no row is labelled '{baseline}'. {suggest(baseline, labels)}"
-        )
-    catalog, cells = MetricCatalog(metrics), [titled.cell for titled in results.cells]
-    catalog.check_suits(cells)
-
-    leaderboards = [Leaderboard(results, rule, []) for rule in rules]
-    for place, by_label in tables.items():
-        shown = catalog.shown([titled.cell for own in by_label.values() for titled in own])
-        targets = {name for own in by_label.values() for one in own for name in one.cell.targets}
-        width = LOTS if len(targets) <= MOST_DOMAINS else FEWER_LOTS
-        scorers = {rule: RowScorer(shown, catalog, width) for rule in rules}
-        reader = RowReader(scorers, shown, catalog, visit)
-        by_rule = zip(*(reader.read(own) for own in by_label.values()), strict=True)
-        for leaderboard, rows in zip(leaderboards, by_rule, strict=True):
-            if constant := scorers[leaderboard.rule].constant_row(targets):
-                filled(Board(*place, [constant], None, shown, catalog))
-            board = Board(*place, list(rows), baselines[place], shown, catalog, margin, constant)
-            leaderboard.boards.append(filled(board))
-    catalog.check_known(cells)
-    return leaderboards
+    if baseline is not None and _baseline(cells, baseline) is None:
+        known = suggest(baseline, {one.row.label for one in cells})
+        raise InputError(f"--baseline: no row is labelled '{baseline}'. {known}")
 
 
-@dataclass
-class RowReader:
-    """Holds one cell's records and one row's predictions at a time."""
-
-    scorers: dict[Rule, RowScorer]
-    metrics: list[str]
-    catalog: MetricCatalog
-    visit: Visitor | None
-
-    def read(self, cells: list[TitledCell]) -> list[Row]:
-        """The row under each rule."""
-        charged = Row(cells[0].label, cells[0].cell.method)
-        found: dict[Rule, list[CellResult]] = {rule: [] for rule in self.scorers}
-        searches: dict[Rule, Searches] = {rule: {} for rule in self.scorers}
-        # Searches first, so that a rerun can follow its search and say what became of it.
-        for titled in sorted(cells, key=lambda titled: titled.cell.role != "search"):
-            records = self._records(charged, titled)
-            for rule in self.scorers:
-                found[rule].append(self._result(titled, rule, records, searches[rule]))
-        rows = [deepcopy(charged) for _ in self.scorers]
-        for row, (rule, results) in zip(rows, found.items(), strict=True):
-            row.searches = [result for result in results if result.cell.role != "rerun"]
-            row.reported = [result for result in results if result.cell.role != "search"]
-            self.scorers[rule].score(row)
-        return rows
-
-    def _result(
-        self, titled: TitledCell, rule: Rule, records: Records, searches: Searches
-    ) -> CellResult:
-        cell, targets = titled.cell, frozenset(titled.cell.targets)
-        search = searches.get((targets, cell.seed if cell.merges else None))
-        if search and cell.role == "rerun":
-            titled = titled.following(search.chosen, rule)
-        result = result_of(titled, rule, records, self.metrics, self.catalog)
-        if search and cell.role == "rerun":
-            result.unfinished |= search.unfinished
-            if result.reason == NOT_RUN:
-                result.reason = search.reason or NOT_RUN
-        if cell.role == "search":
-            searches[targets, cell.seed] = searches[targets, None] = result
-        return result
-
-    def _records(self, row: Row, titled: TitledCell) -> dict[str, TrialRecord]:
-        """A cell's records. The row is charged for those that it has not met."""
-        candidates = titled.cell.candidates
-        named = dict.fromkeys(trial for candidate in candidates for trial in candidate.trials())
-        records = {trial: record for trial in named if (record := titled.record(trial))}
-        for record in records.values():
-            if record.spec.id not in row.trials:
-                row.trials.add(record.spec.id)
-                row.charge(record)
-                self.catalog.learn(record)
-                if self.visit:
-                    self.visit(titled, record)
-        for shared in (name for candidate in candidates for name in candidate.preparations):
-            if shared not in row.preparations and (record := titled.record(shared, "preparation")):
-                row.preparations.add(shared)
-                row.preparation_notes[shared] = record.notes
-                row.charge(record.model_copy(update={"failure": None}))  # its trials report that
-        return records
-
-
-def _baseline(rows: dict[str, list[TitledCell]], wanted: str | None) -> str | None:
+def _baseline(cells: Sequence[StoredCell], wanted: str | None) -> str | None:
     """The row with that label, or else the first that was split from it or is of that method."""
-    name = wanted or DEFAULT_BASELINE
-    split = (label for label, (first, *_) in rows.items() if wanted and first.split_from == wanted)
-    by_method = (label for label, cells in rows.items() if cells[0].cell.method == name)
-    return wanted if wanted in rows else next(split, next(by_method, None))
+    fitting = (
+        *(one for one in cells if one.row.label == wanted),
+        *(one for one in cells if wanted and one.split_from == wanted),
+        *(one for one in cells if one.cell.method == (wanted or DEFAULT_BASELINE)),
+    )
+    return fitting[0].row.label if fitting else None

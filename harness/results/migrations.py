@@ -6,17 +6,21 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dgbench.harness.core.index import Candidate, Cell, Finding, StudyIndex
+from safetensors import SafetensorError, deserialize
+
+from dgbench.harness.core.index import Candidate, Cell, Finding, StoredPlugin, StoredRun, StudyIndex
 from dgbench.harness.core.records import TrialRecord
 
 LAST_MIGRATED = 2
 
 
 def upgrade_index(index: StudyIndex) -> StudyIndex:
-    """The data check's warnings were notes of the study. They go with the cells, which outlast
-    those notes when the folder is run again."""
+    if not index.runs:  # format 1 has only the last run's config, and its plugins' paths
+        plugins = [StoredPlugin(path=path) for path in index.config.get("plugins") or []]
+        index.runs = {"": StoredRun(config=index.config, plugins=plugins)}
     if index.format_version > LAST_MIGRATED:
         return index
+    # The data's warnings were notes of the study. The cells outlast those when it is run again.
     findings = {
         dataset: [
             Finding(kind="data", message=note.removeprefix(f"{dataset}: "))
@@ -30,9 +34,18 @@ def upgrade_index(index: StudyIndex) -> StudyIndex:
     return index
 
 
+def are_whole_weights(content: bytes) -> bool:
+    """Format 1 has no digests, so only the header and the length can be checked."""
+    try:
+        deserialize(content)
+    except SafetensorError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class OldResult:
-    """A checkpoint of a trial that an earlier version trained."""
+    """A checkpoint of a trial, which an earlier version may have trained."""
 
     study: StudyIndex
     cell: Cell
@@ -40,13 +53,18 @@ class OldResult:
     record: TrialRecord
     evaluation: int
 
+    def faults(self) -> tuple[str, ...]:
+        """Why its figures are known to be wrong."""
+        is_old = self.record.format_version <= LAST_MIGRATED
+        return tuple(cause for cause, applies in CORRECTIONS.items() if is_old and applies(self))
+
     def is_of(self, *methods: str, before: int) -> bool:
         method = self.record.spec.method
         return method.name in methods and method.version in map(str, range(before))
 
     def was_given(self, group: str, key: str) -> bool:
         """Whether the study set a key of `train` or of the `method`, or searched it."""
-        run = self.study.stored_runs().get(self.cell.run)
+        run = self.study.runs.get(self.cell.run)
         config = run.config if run else {}
         entries = (entry for entry in config.get("methods", []) if isinstance(entry, dict))
         own = next((e for e in entries if (e.get("label") or e["name"]) == self.cell.label), {})
@@ -139,13 +157,3 @@ CORRECTIONS: dict[str, Callable[[OldResult], object]] = {
         r"^[^:]*/[^:]*(efficientnet|mobilevit)[^:]*$", "pretrained", "weights"
     ),
 }
-
-
-def corrections(
-    study: StudyIndex, cell: Cell, candidate: Candidate, record: TrialRecord, evaluation: int
-) -> tuple[str, ...]:
-    """Why the figures of this checkpoint are known to be wrong."""
-    if record.format_version > LAST_MIGRATED:
-        return ()
-    old = OldResult(study, cell, candidate, record, evaluation)
-    return tuple(cause for cause, applies in CORRECTIONS.items() if applies(old))

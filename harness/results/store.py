@@ -11,13 +11,12 @@ from urllib.parse import quote
 
 from pyarrow import fs
 from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError, deserialize
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest
 from dgbench.harness.core.index import Candidate, Cell, StudyIndex
 from dgbench.harness.core.records import FORMAT_VERSION, Artifact, Role, TrialRecord, TrialSpec
-from dgbench.harness.results.migrations import upgrade_index
+from dgbench.harness.results.migrations import are_whole_weights, upgrade_index
 
 Stored = TypeVar("Stored", bound=BaseModel)
 S3_ATTEMPTS = 6
@@ -251,11 +250,7 @@ def running_file(trial: str) -> str:
 def _is_intact(content: bytes, record: TrialRecord, artifact: Artifact) -> bool:
     if artifact in record.digests:
         return content_digest(content) == record.digests[artifact]
-    try:  # format 1 has no digests, and only weights: their header and their length can be checked
-        deserialize(content)
-    except SafetensorError:
-        return artifact != "weights"
-    return True
+    return artifact != "weights" or are_whole_weights(content)
 
 
 def study_file(name: str) -> str:

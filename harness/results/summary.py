@@ -1,56 +1,54 @@
-"""One metric over several boards: each method's figure on each, and the mean of those."""
+"""One metric over several leaderboards: each method's figure on each, and the mean of those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dgbench.harness.results.board import Board, Row
-from dgbench.harness.results.scores import NOT_RUN, Score, average
-from dgbench.harness.results.verdicts import judge
+from dgbench.harness.results.grouping import group_by
+from dgbench.harness.results.leaderboard import Leaderboard, Row
+from dgbench.harness.results.missing import NOT_RUN
+from dgbench.harness.results.stats.estimates import Estimate, average
+from dgbench.harness.results.stats.verdicts import Column, judge
 
 
-@dataclass
+@dataclass(frozen=True)
 class Summary:
-    boards: list[Board]
+    boards: Sequence[Leaderboard]
     metric: str
-
-    def __post_init__(self) -> None:
-        self.facts = self.boards[0].facts[self.metric]
-        self.rows = _matched(self.boards)  # by label: its row on each board
-        self.columns = [
-            {
-                label: row.scores[board.main(self.metric)]
-                if (row := own[place])
-                else Score(gaps=dict.fromkeys(board.seeds, NOT_RUN))
-                for label, own in self.rows.items()
-            }
-            for place, board in enumerate(self.boards)
-        ]
-        self.overall: dict[str, Score] = {}  # empty unless the boards are on one scale
-        if self.facts.unit or len({board.dataset for board in self.boards}) == 1:
-            self.overall = {one: average([own[one] for own in self.columns]) for one in self.rows}
-            judge([self.overall], None, self.facts.higher_is_better)
+    rows: dict[str, dict[Leaderboard, Row]]  # by label
+    columns: list[Column]  # one for each board
+    overall: Column  # empty unless the boards are on one scale
 
 
-def summaries(boards: list[Board]) -> Iterator[Summary]:
+def summaries(boards: Sequence[Leaderboard]) -> Iterator[Summary]:
     """One for each headline that several boards have."""
     for metric in dict.fromkeys(board.headline for board in boards):
         if len(own := [board for board in boards if metric in board.metrics]) > 1:
-            yield Summary(own, metric)
+            yield _summary(own, metric)
 
 
-def _matched(boards: list[Board]) -> dict[str, list[Row | None]]:
-    """`ERM` and `erm` are one method, under its first spelling, unless some board has both."""
-    distinct = {
-        row.label.casefold()
+def _summary(boards: Sequence[Leaderboard], metric: str) -> Summary:
+    rows, facts = _matched(boards), boards[0].facts(metric)
+    columns: list[Column] = [
+        {
+            label: board.main_column(metric)[own[board].label]
+            if board in own
+            else Estimate(gaps=dict.fromkeys(board.layout.seeds, NOT_RUN))
+            for label, own in rows.items()
+        }
         for board in boards
-        for row in board.rows
-        if sum(other.label.casefold() == row.label.casefold() for other in board.rows) > 1
-    }
-    spellings: dict[str, str] = {}
-    rows: dict[str, list[Row | None]] = {}
-    for place, board in enumerate(boards):
-        for row in board.rows:
-            folded = row.label.casefold()
-            label = row.label if folded in distinct else spellings.setdefault(folded, row.label)
-            rows.setdefault(label, [None] * len(boards))[place] = row
-    return rows
+    ]
+    is_one_scale = facts.unit or len({board.dataset for board in boards}) == 1
+    means = {label: average([one[label] for one in columns]) for label in rows if is_one_scale}
+    (overall,) = judge([means], None, facts.higher_is_better)
+    return Summary(boards, metric, rows, columns, overall)
+
+
+def _matched(boards: Sequence[Leaderboard]) -> dict[str, dict[Leaderboard, Row]]:
+    """`ERM` and `erm` are one method, under its first spelling, unless some board has both."""
+    alike = (group_by(board.by_label, str.casefold) for board in boards)
+    distinct = {folded for own in alike for folded, labels in own.items() if len(labels) > 1}
+    rows = group_by(
+        ((board, row) for board in boards for row in board.rows),
+        lambda pair: label if (label := pair[1].label).casefold() in distinct else label.casefold(),
+    )
+    return {own[0][1].label: dict(own) for own in rows.values()}

@@ -1,132 +1,107 @@
-"""Finds the trials that source validation chose for one row of a study's table."""
+"""The model of a row that is exported, and what the report says of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from operator import attrgetter
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
 
-from dgbench.harness.core.errors import InputError, suggest
-from dgbench.harness.core.index import Cell
-from dgbench.harness.core.names import natural_order
-from dgbench.harness.results.board import Board
-from dgbench.harness.results.combining import Results
-from dgbench.harness.results.leaderboard import aggregate
-from dgbench.harness.results.migrations import upgrade_index
-from dgbench.harness.results.selection import Choice, choose
-from dgbench.harness.results.store import Store
-
-StudyCell = tuple[str, Cell]  # a study's name, and one of its cells
-MOST_LISTED = 12
-
-
-@dataclass(frozen=True)
-class WinningTrial:
-    study: str
-    cell: Cell
-    choice: Choice
-    unfinished: int  # trials of its search that could still take its place
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.hashing import digest
+from dgbench.harness.core.records import UNDEFINED_SCORE
+from dgbench.harness.reporting.text.captions import main_title
+from dgbench.harness.reporting.text.findings import findings, outdated
+from dgbench.harness.reporting.text.words import count
+from dgbench.harness.results.evaluation import evaluate
+from dgbench.harness.results.leaderboard import Leaderboard, leaderboards
+from dgbench.harness.results.models import Model, selected_models
+from dgbench.harness.results.selection import validation_metric
+from dgbench.harness.results.sources.cells import StoredCell
+from dgbench.harness.results.sources.lookup import require_one
+from dgbench.harness.serving.model import Origin, RowScore
 
 
-class ResultsRow:
-    """The cells of one method, dataset and backbone, over their targets and seeds."""
+def winner_of(
+    row: Sequence[StoredCell], target: str | None, seed: int | None, refit: bool
+) -> tuple[Model, Origin]:
+    """The origin's notes are what to warn of."""
+    if target is None and not refit:
+        require_one(row, "target", "--{}")
+    models = selected_models(row, target, seed)
+    # The settings that most targets chose, and on a tie the best on source validation.
+    votes = Counter(digest(model.candidate.values) for model in models)
+    winner = max(models, key=lambda model: (votes[digest(model.candidate.values)], model.score))
 
-    def __init__(
-        self,
-        store: Store,
-        *,
-        method: str,
-        dataset: str | None,
-        backbone: str | None,
-        study: str | None,
-    ) -> None:
-        cells = [
-            (one.name, cell) for one in map(upgrade_index, store.studies()) for cell in one.cells
-        ]
-        if not cells:
-            raise InputError(f"{store.location} holds no study. Give the folder that `run` wrote.")
-        if study is not None:
-            cells = _narrow(cells, "study", study, lambda entry: [entry[0]])
-        cells = _narrow(cells, "method", method, lambda entry: [entry[1].label, entry[1].method])
-        cells = _narrow(cells, "dataset", dataset, lambda entry: [entry[1].dataset])
-        cells = _narrow(cells, "backbone", backbone, lambda entry: [entry[1].backbone])
-        self.store = store
-        self.searches = [cell for _, cell in cells if cell.role == "search"]
-        self.cells = [entry for entry in cells if entry[1].role != "search"]
-
-    def targets(self) -> list[str]:
-        """A name for each set of domains that is held out together."""
-        return list(dict.fromkeys(_target_names(cell)[0] for _, cell in self.cells))
-
-    def seeds(self) -> list[int]:
-        return list(dict.fromkeys(cell.seed for _, cell in self.cells))
-
-    def winner(self, target: str | None, seed: int | None) -> WinningTrial:
-        cells = _narrow(self.cells, "target", target, lambda entry: _target_names(entry[1]))
-        wanted = str(cells[0][1].seed if seed is None else seed)
-        cells = _narrow(cells, "seed", wanted, lambda entry: [str(entry[1].seed)])
-        if len({cell.key for _, cell in cells}) > 1:  # the same titles over other settings
-            cells = _narrow(cells, "study", None, lambda entry: [entry[0]])
-
-        name, cell = cells[0]
-        candidates = [candidate for _, twin in cells for candidate in twin.candidates]
-        if choice := choose("source-val", candidates, self.store.record):
-            return WinningTrial(name, cell, choice, self._unfinished(cell))
-        if cell.role == "rerun" and candidates and all(c.rule != "source-val" for c in candidates):
+    cell, metric = winner.cell, validation_metric(winner.record)
+    asked = [cell.metrics[0], metric, *["accuracy"] * (cell.task == "classification")]
+    (board,) = leaderboards(evaluate(row, ["source-val"], asked), "source-val")
+    main = board.main_column(board.headline)[winner.label]
+    why_outdated = outdated(board.rows[0].outdated)
+    notes = [why_outdated] if why_outdated else []
+    if main.failure:
+        flattered = f"Some models of '{winner.label}' gave no figure ({main.failure})"
+        if seed is None:
             raise InputError(
-                "This study re-ran only another rule's winners. Add `source-val` to its "
-                "`selection` and run it again."
+                f"{flattered}, so the rest flatter it. `dgbench status` says why. Put that right "
+                "and run the study again, or name a model that finished with --seed."
             )
-        raise InputError(
-            f"No trial of '{cell.label}' has finished for seed {cell.seed}. `dgbench status` "
-            "says why, and running the study again runs what is missing."
+        notes.append(f"{flattered}, so the rest flatter it.")
+    if any(model.unfinished for model in models):
+        notes.append(
+            "The search is unfinished: some of its trials have failed or are yet to run, so its "
+            "choice may change. Run the study again to finish it."
         )
+    if refit:
+        notes.append(_estimate(board, main.mean, len(main.values)))
 
-    def board(self, winner: WinningTrial, metrics: list[str]) -> Board:
-        """The winner's row alone, as a report has it."""
-        results = Results([self.store.location])
-        titles = attrgetter("dataset", "backbone", "label")
-        own = (one for one in results.cells if one.cell.label == winner.cell.label)
-        wanted = next(titles(one) for one in own if one.cell.key == winner.cell.key)
-        results.cells = [one for one in results.cells if titles(one) == wanted]
-        return aggregate(results, "source-val", metrics=metrics).boards[0]
+    targets = {name for model in models for name in model.cell.targets}
+    seeds = board.layout.seeds if refit else [cell.seed]
+    accuracies = _held_out(board, winner.label, "accuracy", targets, seeds)
+    sign = 1 if board.facts(metric).higher_is_better else -1
+    return winner, Origin(
+        study=winner.stored.studies[0].name,
+        dataset=cell.dataset,
+        backbone=cell.backbone,
+        method=cell.label,
+        sources=cell.sources + [*cell.validation_domains, *cell.targets] * refit,
+        targets=[] if refit else cell.targets,
+        seed=cell.seed,
+        trial=winner.record.spec.id,
+        values=winner.candidate.values,
+        refit=refit,
+        metric=metric,
+        validation_score=None if winner.score == UNDEFINED_SCORE else sign * winner.score,
+        target_scores=_held_out(board, winner.label, metric, targets, seeds),
+        target_accuracy={name: value for name, value in accuracies.items() if value is not None},
+        row=RowScore(
+            metric=board.headline,
+            over=board.main(board.headline)[1],
+            mean=main.mean,
+            std=main.spread("std"),
+            seeds=len(main.values),
+        ),
+        data_findings=findings([model.cell for model in models]),
+        outdated=why_outdated,
+        notes=notes,
+    )
 
-    def _unfinished(self, cell: Cell) -> int:
-        if cell.role == "rerun":
-            own = (one for one in self.searches if one.targets == cell.targets)
-            cell = next((one for one in own if one.seed == cell.seed or not cell.merges), cell)
-        records = (self.store.record(candidate.trial) for candidate in cell.candidates)
-        return cell.size - sum(
-            record is not None and record.state != "failed" for record in records
-        )
 
-
-def _narrow(
-    entries: list[StudyCell],
-    option: str,
-    wanted: str | None,
-    names: Callable[[StudyCell], list[str]],
-) -> list[StudyCell]:
-    """The entries that answer to `wanted`. They must agree on their first name, the full one."""
-
-    def choices(among: list[StudyCell]) -> list[str]:
-        return natural_order(names(entry)[0] for entry in among)
-
-    if wanted is not None:
-        exact = [entry for entry in entries if str(wanted) == names(entry)[0]]
-        found = exact or [entry for entry in entries if str(wanted) in names(entry)]
-        if not found:
-            raise InputError(
-                f"Found no {option} '{wanted}'. {suggest(str(wanted), choices(entries))}"
-            )
-        entries = found
-    if len(choices(entries)) > 1:
-        shown = [
-            f"'{name.partition(',')[0] if option == 'target' else name}'"
-            for name in choices(entries)
+def _held_out(
+    board: Leaderboard, label: str, metric: str, targets: set[str], seeds: list[int]
+) -> dict[str, float | None]:
+    """The mean over these seeds in each target, or in each domain's test split."""
+    found = {}
+    for heading, name in board.domains(metric).items():
+        values = [
+            v for seed, v in board.columns[metric, heading][label].values.items() if seed in seeds
         ]
-        listed = ", ".join(shown[:MOST_LISTED]) + ", ..." * (len(shown) > MOST_LISTED)
-        raise InputError(f"Several models fit. Choose one with --{option}: {listed}.")
-    return entries
+        if name in targets or not targets:
+            found[name] = fmean(values) if values else None
+    return found
 
 
-def _target_names(cell: Cell) -> list[str]:
-    return [",".join(cell.targets) or "none", *cell.targets]
+def _estimate(board: Leaderboard, mean: float | None, seeds: int) -> str:
+    figure = "undefined" if mean is None else f"{mean:,.6g}{board.facts(board.headline).unit}"
+    return (
+        "This model was trained on every domain, so it has no held-out score of its own. Its "
+        f"score is the study's estimate: a held-out {main_title(board, board.headline)} of "
+        f"{figure}, over {count(seeds, 'seed')}."
+    )

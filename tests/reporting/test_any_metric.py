@@ -8,7 +8,7 @@ import pytest
 
 from dgbench.harness import InputError, render, report
 from dgbench.harness.core.index import Published
-from dgbench.harness.reporting.notation import Notation
+from dgbench.harness.reporting.text.notation import Notation
 
 
 def text(*folders, **options):

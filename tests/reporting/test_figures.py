@@ -20,20 +20,20 @@ from dgbench.harness import InputError, figures
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate
 from dgbench.harness.core.records import ModelCard, Regions
-from dgbench.harness.reporting import error_analysis, outline
+from dgbench.harness.reporting import outline
 from dgbench.harness.reporting.api import render
-from dgbench.harness.reporting.figures import axes, charts, vega
+from dgbench.harness.reporting.figures import axes, charts, plots, vega
 from dgbench.harness.reporting.figures.style import Style
 from dgbench.harness.reporting.outline import Outline, Panels
-from dgbench.harness.reporting.trial_log import TrialLog
-from dgbench.harness.results.combining import Results
-from dgbench.harness.results.leaderboard import aggregate
+from dgbench.harness.reporting.report import read_reports
+from dgbench.harness.reporting.tables import errors
 from dgbench.harness.results.store import examples_file
 
 
 def drawn(study, kind):
-    (board,) = aggregate(Results([study.folder]), "source-val", visit=(log := TrialLog())).boards
-    cards = (card for card in Outline(board, "source-val", [], log) if isinstance(card, Panels))
+    (report,) = read_reports([study.folder])
+    own = Outline(report, report.boards[0], plots.styles_of(report.boards))
+    cards = (card for card in (*own.results(), *own.details()) if isinstance(card, Panels))
     return next(card.figures for card in cards if card.kind == kind)
 
 
@@ -137,7 +137,7 @@ def test_classes_and_confusions_are_scikit_learns(study):
 
 
 def test_of_many_classes_the_hardest_are_shown(study, monkeypatch):
-    monkeypatch.setattr(error_analysis, "MOST_CLASSES", 2)
+    monkeypatch.setattr(errors, "MOST_CLASSES", 2)
     study.classify("ERM", 0, {"a": [(0, 0, 1), (1, 0, 1), (1, 1, 1), (2, 1, 1)]})
     (matrix,) = drawn(study, "confusion")
     assert values(matrix, "label", "prediction", "share") == [
@@ -165,8 +165,8 @@ def test_a_regression_has_its_largest_errors(study):
     for seed in (0, 1):
         study.fit("ERM", seed, {"a": [1, 2, 3]}, {"a": [1, 10 + 2 * seed, 2]})
     study.store.write(examples_file(""), pd.DataFrame({"example": list("xyz")}).to_parquet())
-    errors = [list(row.values())[2:] for row in table(study, "largest errors")]
-    assert errors == [[2, 11, 9], [3, 2, 1]]
+    found = [list(row.values())[2:] for row in table(study, "largest errors")]
+    assert found == [[2, 11, 9], [3, 2, 1]]
     assert values(drawn(study, "predictions")[0], "x", "y") == [(1, 1), (2, 10), (3, 2)]
 
 
@@ -282,8 +282,8 @@ def test_the_page_stays_small_with_2410_domains_and_with_50_methods(study, new_s
     rng = np.random.default_rng(0)
     for label in ("ERM", "New"):
         for fold in range(5):
-            errors = {f"school {i}": rng.random(2) for i in range(fold, 2410, 5)}
-            study.fit(label, 0, dict.fromkeys(errors, (0, 0)), errors)
+            said = {f"school {i}": rng.random(2) for i in range(fold, 2410, 5)}
+            study.fit(label, 0, dict.fromkeys(said, (0, 0)), said)
     assert len(render(study.folder, format="html").encode()) < 600_000
 
     many = new_study("many")

@@ -6,6 +6,7 @@ import pytest
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.reporting.api import render, report
+from dgbench.harness.reporting.frames import trials
 
 PUBLISHED = {
     "source-val": "98.0 ± 0.2 | 64.2 ± 0.8 | 74.1 ± 0.4 | 77.1 ± 0.2 | 78.3",
@@ -197,3 +198,8 @@ def test_a_sweep_with_nothing_readable_names_the_file(tmp_path):
     write_run(tmp_path / "a", [7], [[(1, 1), (1, 1)]])
     with pytest.raises(InputError, match=r"a/results\.jsonl is damaged .*test_envs"):
         report(tmp_path)
+
+
+def test_a_sweeps_trials_are_listed(sweep):
+    own = trials(sweep).query("chosen")
+    assert own[["accuracy", "source_accuracy"]].values.tolist() == [pytest.approx([10, 90])]

@@ -6,16 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgbench.harness.results.statistics import expected_by_budget, spread_of
+from dgbench.harness.results.stats.estimates import Estimate
+from dgbench.harness.results.stats.search_budget import expected_by_budget
 
 
 def test_spreads_by_hand():
-    values = [1.0, 2.0, 6.0]  # the squared deviations sum to 14
-    assert spread_of(values, "std") == pytest.approx(math.sqrt(7))
-    assert spread_of(values, "sem") == pytest.approx(math.sqrt(7 / 3))
-    assert spread_of(values, "sem", population=True) == pytest.approx(math.sqrt(14) / 3)
-    assert spread_of(values, "ci") == pytest.approx(4.302653 * math.sqrt(7 / 3))
-    assert spread_of([1.0], "std") is None
+    values = Estimate({0: 1.0, 1: 2.0, 2: 6.0})  # the squared deviations sum to 14
+    assert values.spread("std") == pytest.approx(math.sqrt(7))
+    assert values.spread("sem") == pytest.approx(math.sqrt(7 / 3))
+    assert values.spread("sem", population=True) == pytest.approx(math.sqrt(14) / 3)
+    assert values.spread("ci") == pytest.approx(4.302653 * math.sqrt(7 / 3))
+    assert Estimate({0: 1.0}).spread("std") is None
 
 
 finished = st.tuples(st.sampled_from([1.0, 2.0, 3.0]), st.floats(0, 100))

@@ -12,38 +12,38 @@ from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.metrics.classification import Accuracy
 from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.results.prediction_files import decode_predictions
-from dgbench.harness.results.sampling_error import (
-    LOTS,
+from dgbench.harness.results.stats.estimates import Estimate, average, combined, estimate, worst
+from dgbench.harness.results.stats.sampling_error import (
+    BLOCKS,
     SamplingError,
     examples_behind,
     from_predictions,
     of_average,
 )
-from dgbench.harness.results.scores import Score, average, combined, worst
-from dgbench.harness.results.significance import Uncertainty, gap_between, holm
-from dgbench.harness.results.verdicts import judge, outlook
+from dgbench.harness.results.stats.significance import Uncertainty, gap_between, holm
+from dgbench.harness.results.stats.verdicts import judge, outlook
 
 
 def seeds_only(values):
-    return Score(dict(enumerate(map(float, values))))
+    return Estimate(dict(enumerate(map(float, values))))
 
 
 def scored(hits, groups=None, metric=None):
     """A score from whether each seed got each example right."""
-    score, metric = Score(), metric or Accuracy()
+    by_seed, metric = [], metric or Accuracy()
     for seed, right in enumerate(np.asarray(hits, int)):
         places = np.arange(len(right))
         group = places if groups is None else groups
         outputs = ModelOutputs(right)
         one = Predictions([], [], ["a"], *[places] * 3, group, np.ones_like(right), outputs)
-        error = from_predictions(one, slice(None), metric, LOTS)
-        score.add(seed, metric.compute(one.labels, outputs), error)
-    return score
+        error = from_predictions(one, slice(None), metric, BLOCKS)
+        by_seed.append((seed, metric.compute(one.labels, outputs), error))
+    return estimate(by_seed)
 
 
 def difference(score, baseline, margin=None):
-    judge([{"baseline": baseline, "new": score}], "baseline", margin=margin)
-    return score.difference
+    (column,) = judge([{"baseline": baseline, "new": score}], "baseline", margin=margin)
+    return column["new"].difference
 
 
 @pytest.mark.parametrize("n", [2, 3, 10, 200])
@@ -56,9 +56,9 @@ def test_with_nothing_known_of_the_test_set_it_is_scipys_paired_test(n):
 
 
 def test_pairs_are_made_by_seed_and_not_by_position():
-    gap = gap_between(Score({0: 99.0, 2: 12.0, 1: 5.0}), Score({1: 4.0, 2: 9.0, 3: 0.0}))
+    gap = gap_between(Estimate({0: 99.0, 2: 12.0, 1: 5.0}), Estimate({1: 4.0, 2: 9.0, 3: 0.0}))
     assert (gap.mean, gap.n) == (2.0, 2)
-    assert gap_between(Score({0: 1.0}), Score({1: 1.0})) is None
+    assert gap_between(Estimate({0: 1.0}), Estimate({1: 1.0})) is None
 
 
 @pytest.mark.parametrize("values", [[0.3, 0.3], [0.1 + 0.2, 0.3], [6.2, 6.2], [6.2]])
@@ -71,7 +71,7 @@ def test_two_fits_that_ignore_the_seed_are_compared_example_by_example():
     ours, theirs = difference(scored([a, a]), scored([b, b])), stats.ttest_rel(100 * a, 100 * b)
     low, high = theirs.confidence_interval()
     assert ours.mean == pytest.approx((low + high) / 2)
-    assert ours.high - ours.low == pytest.approx(high - low, rel=0.05)  # lots blur it a little
+    assert ours.high - ours.low == pytest.approx(high - low, rel=0.05)  # blocks blur it a little
 
 
 def test_copies_of_an_object_are_worth_one_example():
@@ -113,19 +113,19 @@ def test_the_worst_of_many_equal_domains_is_not_found_worse():
 
 def test_the_p10_of_many_domains_has_about_the_spread_that_it_claims():
     rng, gaps, claimed = np.random.default_rng(0), [], []
-    truth = rng.normal(0, 1, (200, 1, 1))  # of each domain, of which a lot holds each example
+    truth = rng.normal(0, 1, (200, 1, 1))  # of each domain, of which a block holds each example
 
     def tenth():
         losses = truth + rng.normal(0, 4, (200, 1, 16)) + rng.normal(0, 1, (200, 2, 16))
-        domains = [Score() for _ in losses]
-        for score, by_seed, places in zip(domains, losses, lots, strict=True):
+        domains = [[] for _ in losses]
+        for score, by_seed, places in zip(domains, losses, blocks, strict=True):
             for seed, own in enumerate(by_seed):
                 moves = np.zeros(128)
                 moves[places] = (own - own.mean()) / 15.5
-                score.add(seed, own.mean(), SamplingError(moves @ moves, moves, 2**128 - 1))
-        return combined(domains, "p10", higher_is_better=False)
+                score.append((seed, own.mean(), SamplingError(moves @ moves, moves, 2**128 - 1)))
+        return combined([*map(estimate, domains)], "p10", higher_is_better=False)
 
-    lots = [rng.permutation(128)[:16] for _ in truth]
+    blocks = [rng.permutation(128)[:16] for _ in truth]
     for _ in range(100):
         gap = gap_between(tenth(), tenth())
         gaps.append(gap.mean)
@@ -171,9 +171,9 @@ def test_the_best_mean_leads_and_what_cannot_be_told_from_it_ties():
         "noisy": seeds_only([85, 70, 95, 80]),
         "close but always below": seeds_only([79, 84.01, 89, 93.99]),
         "one seed": seeds_only([79]),
-        "missing": Score(),
+        "missing": Estimate(),
     }
-    judge([column], baseline="noisy")
+    (column,) = judge([column], baseline="noisy")
     assert [label for label, score in column.items() if score.leads] == ["best"]
     assert [label for label, score in column.items() if score.tied] == ["noisy", "one seed"]
 
@@ -183,7 +183,9 @@ def test_a_leader_pays_for_being_picked():
         return seeds_only(-stats.t.isf(p / 2, 1) + np.array([-1, 1]))
 
     column = {"best": seeds_only([0, 0])} | {p: with_p(p) for p in (0.008, 0.012, 0.013)}
-    judge([column], baseline=None)  # six pairs: 6 x 0.008 is under 5%, and 5 x 0.012 is not
+    (column,) = judge(
+        [column], baseline=None
+    )  # six pairs: 6 x 0.008 is under 5%, and 5 x 0.012 is not
     assert [score.tied for score in column.values()] == [False, False, True, True]
 
 

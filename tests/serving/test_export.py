@@ -108,10 +108,10 @@ def test_an_unclear_request_lists_the_choices(tabular, tmp_path, options, messag
 
 
 def test_unfinished_or_absent_results_are_refused(tabular, tmp_path):
-    with pytest.raises(InputError, match="holds no study"):
+    with pytest.raises(InputError, match="holds no results"):
         export(tmp_path, method="csd", out=tmp_path / "model")
     shutil.copytree(tabular[0] / "studies", tmp_path / "studies")
-    with pytest.raises(InputError, match="No trial of 'csd' has finished"):
+    with pytest.raises(InputError, match="'csd' has no model for seed 5"):
         export(tmp_path, method="csd", target="a", out=tmp_path / "model")
 
 

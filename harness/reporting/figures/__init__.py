@@ -1,4 +1,4 @@
-"""Charts as Vega-Lite descriptions of tidy tables. Nothing here knows where a table came from."""
+"""Charts as Vega-Lite descriptions of tidy tables. `plots` makes those of a leaderboard."""
 
 from typing import Any
 

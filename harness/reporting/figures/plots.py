@@ -1,0 +1,275 @@
+"""A leaderboard's figures. Each function makes a tidy table, and gives it to a chart."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean, median_low
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dgbench.harness.core.names import natural_order
+from dgbench.harness.reporting.answers import MOST_TARGETS, Answers
+from dgbench.harness.reporting.figures import Description, axes, charts
+from dgbench.harness.reporting.figures.style import PALETTE, Style, Styles
+from dgbench.harness.reporting.tables.errors import confusion_shares
+from dgbench.harness.reporting.text import captions, words
+from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.results.grouping import group_by
+from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.metrics import SOURCE
+from dgbench.harness.results.models import Model
+from dgbench.harness.results.sources.ablation import is_number, value_text
+from dgbench.harness.results.stats.search_budget import expected_by_budget
+from dgbench.harness.results.trials import Trial, varied_settings
+
+Figures = Iterator[Description]
+Curves = Mapping[str, ArrayLike | list[float | None]]
+CurvesOf = Callable[[Model], Curves]
+CURVE_POINTS = 80
+PANEL_DOTS = 300
+MOST_PANELS = 100  # of terms, and of settings
+DIAGNOSTICS = {
+    "training_error": "Training error (%)",
+    "irm_penalty": "IRM penalty",
+    "match_distance": "Match distance",
+}
+
+
+def styles_of(boards: Sequence[Leaderboard]) -> Styles:
+    """Where methods are many, the baselines and the leaders get the palette."""
+    ranks: dict[str, list[int]] = defaultdict(list)
+    for board in boards:
+        ranked = {label: rank for rank, label in enumerate(board.ranking(board.headline))}
+        for row in board.rows:
+            rank = ranked.get(row.label, len(board.rows))
+            ranks[row.label].append(-1 if row.label == board.baseline else rank)
+    labels = list(ranks)
+    if len(labels) > len(PALETTE):
+        labels.sort(key=lambda label: fmean(ranks[label]))
+    return {label: Style(place) for place, label in enumerate(labels)}
+
+
+def model_title(board: Leaderboard, model: Model) -> str:
+    target = f", {words.target_title(model.cell.targets)} held out" * (board.layout.folds > 1)
+    return f"{model.label}, seed {model.cell.seed}{target}"
+
+
+def differences(board: Leaderboard, metric: str, styles: Styles) -> Figures:
+    gaps = {row.label: board.main_column(metric)[row.label].difference for row in board.rows}
+    notation = Notation.of(board, metric)
+    table = pd.DataFrame(
+        {"method": label, "text": notation.signed(gap.mean)}
+        | {"mean": gap.mean, "low": gap.low, "high": gap.high}
+        | {"found": gap.verdict in ("better", "worse")}
+        if gap
+        else {"method": label, "text": "baseline" if label == board.baseline else "missing"}
+        for label, gap in gaps.items()
+    )
+    if any(gaps.values()):
+        title = f"Difference in {board.facts(metric).title} from {board.baseline}"
+        yield charts.differences(title, table, styles)
+
+
+def learning_curves(board: Leaderboard, styles: Styles) -> Figures:
+    source, held_out = _score_titles(board)
+
+    def curves(model: Model) -> Curves:
+        both = {held_out: model.held_out_curve, source: model.source_curve}
+        return both if model.plotted == board.plotted else {}
+
+    for title, chance in ((held_out, _chance(board)), (source, None)):
+        x, table = _curves(board, title, curves)
+        if len(table):
+            y = axes.close_up(None, table["y"], board.facts(board.plotted).unit)
+            yield charts.lines(title, table, x, y, styles, chance)
+    titles = {"loss": "Training loss"}
+    yield from _loss_curves(board, styles, titles, lambda one: {"loss": one.record.history.loss})
+
+
+def term_curves(board: Leaderboard, styles: Styles) -> Figures:
+    counts = Counter(name for model in board.models for name in model.record.history.terms)
+    titles = {name: name for name, _ in counts.most_common(MOST_PANELS)}
+    return _loss_curves(board, styles, titles, lambda one: one.record.history.terms)
+
+
+def diagnostic_curves(board: Leaderboard, styles: Styles) -> Figures:
+    return _loss_curves(board, styles, DIAGNOSTICS, lambda one: one.record.history.diagnostics)
+
+
+def decision_regions(board: Leaderboard) -> Figures:
+    for row in board.rows:
+        first = next((model for model in row.models if model.record.regions), None)
+        if first is None or (regions := (record := first.record).regions) is None:
+            continue
+        names = {
+            i: f"class {n}" for i, n in enumerate(record.model.classes if record.model else [])
+        }
+        xs = np.linspace(regions.extent[0], regions.extent[1], len(regions.grid[0]) + 1)
+        ys = np.linspace(regions.extent[2], regions.extent[3], len(regions.grid) + 1)
+        runs = []
+        for y, line in enumerate(regions.grid):
+            for digit, run in itertools.groupby(range(len(line)), line.__getitem__):
+                places = list(run)
+                runs.append((xs[places[0]], xs[places[-1] + 1], ys[y], ys[y + 1], int(digit, 36)))
+        areas = pd.DataFrame(runs, columns=["x", "x2", "y", "y2", "label"])
+        dots = _thinned(pd.DataFrame(regions.points, columns=["x", "y", "label", "part"]), 240)
+        dots["part"] = np.where(dots["part"].isin(first.cell.targets), "held out", "source")
+        for table in (areas, dots):
+            table["label"] = [names.get(label, "unseen class") for label in table["label"]]
+        title, classes = model_title(board, first), [*names.values(), "unseen class"]
+        yield charts.regions(title, areas, dots, regions.axes, classes, row.label)
+
+
+def confusions(answers: Answers) -> Figures:
+    for target, own in answers.by_target():
+        yield charts.confusion(f"On {target}", confusion_shares(own), answers.row.label)
+
+
+def predictions(answers: Answers, styles: Styles) -> Figures:
+    """For a regression: a sample of the first seed's examples."""
+    for target, own in answers.by_target():
+        first = _thinned(own[own["seed"] == own["seed"].min()].sort_values("label"), PANEL_DOTS)
+        table = _points(answers.row.label, first["label"], first["prediction"])
+        if len(table):
+            yield charts.predictions(f"On {target}", table, styles)
+
+
+def score_by_setting(board: Leaderboard, styles: Styles, most: int) -> Figures:
+    """Two panels for each setting. A dot is the mean of a row's trials with the same values."""
+    facts = board.facts(board.plotted)
+    title = words.capitalised(words.titled("", facts).strip())
+    scored = (t for t in board.candidates if t.step is not None and t.cell.role != "rerun")
+    alike = group_by(scored, lambda trial: (trial.stored.row.label, repr(trial.values)))
+    draws = pd.DataFrame(
+        (label, own[0].values, *np.mean([_scores(board, one) for one in own], axis=0))
+        for (label, _), own in alike.items()
+    )
+    settings = varied_settings([own[0] for own in alike.values()])[:MOST_PANELS]
+    for setting in settings:
+        having = draws[[setting in values for values in draws[1]]]
+        having = _thinned(having, max(50, most // len(settings)))
+        values = [own[setting] for own in having[1]]
+        if all(is_number(value) and np.isfinite(float(value)) for value in values):
+            x = axes.around(setting, values, log_from=20)
+        else:
+            x = axes.of_names(setting, natural_order(values := list(map(value_text, values))))
+        for column, part, chance in ((2, "validation", None), (3, "held out", _chance(board))):
+            if len(table := _points(having[0], values, having[column])):
+                y = axes.close_up(title, table["y"], facts.unit)
+                yield charts.dots(f"{setting}: {part}", table, x, y, styles, chance)
+
+
+def validation_against_held_out(board: Leaderboard, styles: Styles, most: int) -> Figures:
+    """A panel for each target, since a hard one would pass for a bad trial."""
+    facts, titles = board.facts(board.plotted), _score_titles(board)
+    constants = {model.stored for model in board.models if model.is_constant}
+    panels = defaultdict(list)
+    for trial in board.candidates:
+        if trial.stored not in constants:  # which would squeeze the rest into a corner
+            dot = trial.stored.row.label, *_scores(board, trial)
+            panels[words.target_title(trial.cell.targets)].append(dot)
+    targets = natural_order(panels)[:MOST_TARGETS]
+    for target in targets:
+        if len(every := _points(*zip(*panels[target], strict=True))):
+            room = max(1, most // (len(targets) * len({dot[0] for dot in panels[target]})))
+            table = pd.concat(_thinned(own, room) for _, own in every.groupby("method"))
+            title = (
+                f"{'All trials' if len(table) == len(every) else 'A sample of trials'}: {target}"
+            )
+            x, y = (axes.close_up(titles[i], table[c], facts.unit) for i, c in enumerate("xy"))
+            yield charts.dots(title, table, x, y, styles, None if targets[1:] else _chance(board))
+
+
+def search_budget(board: Leaderboard, styles: Styles) -> Figures:
+    parts, facts = [], board.facts(board.plotted)
+    for row in board.rows:
+        searches = [
+            [draw and (draw.score, draw.held_out) for draw in model.draws]
+            for model in row.searches
+            if (model.cell.algorithm, model.cell.scheduler) == ("random", "none")
+            and model.plotted == board.plotted
+            and not model.unfinished
+        ]
+        # Each cell must be such a search, or the rerun of one. A merge chooses no trial.
+        reruns = sum(one.cell.role == "rerun" and not one.cell.merges for one in row.cells)
+        is_whole = len(searches) + reruns == len(row.all_cells)
+        if is_whole and (size := min(map(len, searches), default=0)) > 1:
+            budgets = sorted(set(np.geomspace(1, size, CURVE_POINTS).round().astype(int).tolist()))
+            means = np.mean([expected_by_budget(draws, budgets) for draws in searches], axis=0)
+            parts.append(_points(row.label, budgets, means))
+    if parts and len(table := pd.concat(parts, ignore_index=True)):
+        x = axes.around("Trials searched", table["x"])
+        y = axes.close_up(_score_titles(board)[1], table["y"], facts.unit)
+        yield charts.lines(f"Expected {facts.title} by budget", table, x, y, styles, _chance(board))
+
+
+def _chance(board: Leaderboard) -> float | None:
+    return board.chance(board.plotted) if board.plotted in board.metrics else None
+
+
+def _scores(board: Leaderboard, trial: Trial) -> tuple[float, float]:
+    return trial.score(SOURCE + board.plotted), trial.score(board.plotted)
+
+
+def _score_titles(board: Leaderboard) -> list[str]:
+    parts = captions.validation_title(board), "Held-out" if board.layout.targets else "Test"
+    return [words.titled(part, board.facts(board.plotted)) for part in parts]
+
+
+def _loss_curves(
+    board: Leaderboard, styles: Styles, titles: dict[str, str], of: CurvesOf
+) -> Figures:
+    for name, title in titles.items():
+        x, table = _curves(board, name, of)
+        if len(table):  # one term can differ by orders of magnitude between methods
+            y = axes.around(None, table["y"], log_from=300)
+            y = y if "type" in y["scale"] else axes.close_up(None, table["y"])
+            yield charts.lines(title, table, x, y, styles)
+
+
+def _curves(board: Leaderboard, name: str, of: CurvesOf) -> tuple[Description, pd.DataFrame]:
+    """The axis of steps, and each row's mean curve over the stretch that all its trials cover."""
+    stepped = [model.record for model in board.models if model.record.history.step[-1]]
+    # The budget's unit is the fair one to compare in.
+    by_epoch = all(r.spec.train.get("epochs") and not r.spec.train.get("steps") for r in stepped)
+    unit = "epoch" if by_epoch else "step"
+    ends = [max((getattr(r.history, unit)[end] for r in stepped), default=0) for end in (0, -1)]
+    points = []
+    for row in board.rows if stepped else []:
+        lines, chosen = [], []
+        for model in row.models:
+            if np.isnan(curve := np.array(of(model).get(name, ()), float)).all():
+                continue
+            if (history := model.record.history).step[-1]:
+                lines.append((np.array(getattr(history, unit), float), curve))
+                chosen.append(lines[-1][0][model.evaluation])
+            else:  # a fit that takes no steps is level
+                lines.append((np.array(ends, float), curve[[-1, -1]]))
+        if not lines:
+            continue
+        shortest = min((steps for steps, _ in lines), key=lambda steps: steps[-1])
+        if not len(grid := shortest[shortest >= max(steps[0] for steps, _ in lines)]):
+            continue
+        ring = [np.clip(median_low(chosen), grid[0], grid[-1])] if chosen else []
+        grid = np.union1d(grid[_evenly(len(grid), CURVE_POINTS)], ring)
+        mean = np.mean([np.interp(grid, steps, values) for steps, values in lines], axis=0)
+        pairs = zip(grid, mean, strict=True)
+        points += [(row.label, x, y, x in ring) for x, y in pairs if np.isfinite(y)]
+    table = pd.DataFrame(points, columns=["method", "x", "y", "chosen"])
+    return axes.around(unit.title(), table["x"]), table
+
+
+def _points(*columns: object) -> pd.DataFrame:
+    """The table of a method, x and y, without what cannot be drawn."""
+    table = pd.DataFrame(dict(zip(("method", "x", "y"), columns, strict=True)))
+    return table[~table.isin([np.inf, -np.inf]).any(axis=1)].dropna()
+
+
+def _thinned(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    return table.iloc[_evenly(len(table), most)].copy()
+
+
+def _evenly(size: int, most: int) -> list[int]:
+    return [round(place) for place in np.linspace(0, size - 1, min(most, size))]

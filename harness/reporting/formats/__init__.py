@@ -1,0 +1,1 @@
+"""Tables and sentences as files. Nothing here works out a figure."""

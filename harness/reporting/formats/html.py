@@ -1,0 +1,186 @@
+"""The report as one HTML file that needs no network."""
+
+import base64
+import functools
+import gzip
+import hashlib
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC
+from importlib.resources import files
+from typing import Any, get_args
+
+import jinja2
+from ruamel.yaml import YAML
+
+from dgbench.harness.core.index import Rule
+from dgbench.harness.core.names import natural_order
+from dgbench.harness.reporting.answers import leading_row
+from dgbench.harness.reporting.escaping import printable
+from dgbench.harness.reporting.figures import Description, vega
+from dgbench.harness.reporting.figures.plots import styles_of
+from dgbench.harness.reporting.formats import data, latex
+from dgbench.harness.reporting.outline import Card, Outline, Panels
+from dgbench.harness.reporting.report import Report
+from dgbench.harness.reporting.slugs import slug
+from dgbench.harness.reporting.tables import scores, search
+from dgbench.harness.reporting.tables.table import Table
+from dgbench.harness.reporting.text import captions, notes, openings, words
+from dgbench.harness.results.grouping import group_by
+from dgbench.harness.results.sources.folders import Results
+
+MOST_ROWS = 1000  # of one kind of table, on a whole page
+FEWEST_ROWS = 60
+
+
+@dataclass
+class Attachments:
+    """What the page's script needs: the figures, and each table's text for the copy buttons."""
+
+    most_rows: int
+    texts: list[dict[str, str]] = field(default_factory=list)
+    figures: list[Description] = field(default_factory=list)
+
+    def add_figure(self, figure: Description) -> int:
+        self.figures.append(vega.prepared(figure))
+        return len(self.figures) - 1
+
+    def add_table(self, table: Table) -> tuple[int, Table]:
+        """Its number, and as much of it as the page has room for."""
+        if table.kind == "chosen":
+            table = table.head(
+                self.most_rows, "{} more rows are in `dgbench report --table chosen`."
+            )
+        self.texts.append({"latex": latex.one_table(table), "csv": data.table_as("csv", table)})
+        return len(self.texts) - 1, table
+
+    def packed(self) -> str:
+        whole = {"texts": self.texts, "figures": self.figures, "vega": vega.script()}
+        return _base64(gzip.compress(json.dumps(whole).encode(), 6, mtime=0))
+
+
+def render(reports: Sequence[Report]) -> str:
+    """Of the same results under several rules. It opens with the first."""
+    first, script, styles = reports[0], _read("page.js"), styles_of(reports[0].boards)
+    most_rows = max(FEWEST_ROWS, MOST_ROWS // len(first.boards))
+    by_rule = [[Outline(one, board, styles, most_rows) for board in one.boards] for one in reports]
+    trials = {t.run: t for board in first.boards for row in board.rows for t in row.runs}.values()
+    times = sorted(time.astimezone(UTC) for trial in trials for time in trial.times)
+    span = times[:1] + times[-1:]
+    used = (pair for own in dict.fromkeys(trial.versions for trial in trials) for pair in own)
+    html = (
+        _templates()
+        .get_template("page.jinja")
+        .render(
+            title=words.some(dict.fromkeys(study.name for study in first.results.studies), 4),
+            reports=reports,
+            boards=[(own, _chapters(own)) for own in zip(*by_rule, strict=True)],
+            metrics={m: board.facts(m).title for board in first.boards for m in board.metrics},
+            styles=styles,
+            trials=len(trials),
+            notes=list(dict.fromkeys(note for one in reports for note in notes.on_report(one))),
+            studies=list(_studies(first.results)),
+            dates=" to ".join(dict.fromkeys(f"{time:%Y-%m-%d}" for time in span)),
+            times=" to ".join(f"{time:%Y-%m-%d %H:%M}" for time in span),
+            versions={
+                library: ", ".join(natural_order(version for _, version in own))
+                for library, own in group_by(used, lambda pair: pair[0]).items()
+            },
+            attachments=Attachments(most_rows),
+            column_order=_column_order,
+            explanation=_explanation,
+            slug=slug,
+            leading_row=leading_row,
+            summary_tables=scores.summary_tables,
+            openings=openings,
+            captions=captions,
+            words=words,
+            style=_read("page.css"),
+            script=script,
+            hashes=[hashlib.sha256(one.encode()).digest() for one in (script, vega.script())],
+        )
+    )
+    return printable(html) + "\n"
+
+
+def _read(name: str) -> str:
+    return (files("dgbench.harness.reporting") / "templates" / name).read_text("utf-8")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = _base64
+    return environment
+
+
+def _chapters(outlines: tuple[Outline, ...]) -> dict[str, list[tuple[Card, str, str]]]:
+    """Each card, with the rule and the metric that it is shown under. "" is any."""
+    fairest = min(outlines, key=lambda outline: get_args(Rule).index(outline.board.rule))
+    metrics = fairest.board.metrics
+
+    def metric(card: Card) -> str:
+        own = card.metric if isinstance(card, Table | Panels) else ""
+        return own if own in metrics else ""
+
+    def each(part: Callable[[Outline], Iterable[Card]]) -> list[tuple[Card, str, str]]:
+        return [(card, one.board.rule, metric(card)) for one in outlines for card in part(one)]
+
+    def once(cards: Iterable[Card]) -> list[tuple[Card, str, str]]:
+        return [(card, "", "") for card in cards]
+
+    chapters = {
+        "Results": each(Outline.results),
+        "Training": each(Outline.training),
+        "Models": once(fairest.models()),
+        "Search": [
+            *once(fairest.search()),
+            *each(Outline.budget),
+            *once(fairest.trials()),
+            *each(lambda outline: search.chosen_settings(outline.board)),
+            *once([search.cost(fairest.board)]),
+        ],
+    }
+    return {name: cards for name, cards in chapters.items() if cards}
+
+
+def _column_order(table: Table) -> list[int]:
+    """The ranking figure or the verdict goes next to the label, so that a phone shows it."""
+    columns, order = table.columns, list(range(len(table.columns)))
+    if first := [i for i in order[1:] if columns[i].is_main or columns[i].heading == "Verdict"]:
+        order.insert(1, order.pop(first[-1]))
+    return order
+
+
+def _explanation(text: str, table: Table | None = None) -> str:
+    """A heading has one only if its table uses the term, since a class may be called True."""
+    meanings = (captions.TERMS.get(word, "") for word in re.findall(r"[\w-]+", text))
+    if table:
+        meanings = (one for one in meanings if one in " ".join([table.caption, *table.notes]))
+    return " ".join(meanings).strip()
+
+
+def _studies(results: Results) -> Iterator[tuple[str, str]]:
+    """The name and the YAML of each run that has cells here. A DomainBed sweep has none."""
+    yaml = YAML()
+    yaml.default_flow_style, yaml.width = None, 100
+    seen: list[dict[str, Any]] = [{}]
+    for study in results.studies:
+        for run in study.runs.values():
+            if run.config not in seen:
+                seen.append(run.config)
+                yaml.dump(run.config, text := io.StringIO())
+                yield study.name, text.getvalue()

@@ -1,0 +1,1 @@
+"""What each table says, in no particular format."""

@@ -1,0 +1,76 @@
+"""The tables of differences from the baseline."""
+
+from collections.abc import Iterator, Sequence
+
+from dgbench.harness.reporting.tables import fields
+from dgbench.harness.reporting.tables.scores import combinations
+from dgbench.harness.reporting.tables.table import Column, Field, Table
+from dgbench.harness.reporting.text import advice, captions, words
+from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.results.columns import Key
+from dgbench.harness.results.evaluation import MOST_DOMAINS
+from dgbench.harness.results.leaderboard import Leaderboard, Row
+
+
+def verdicts(board: Leaderboard, metric: str) -> Iterator[Table]:
+    if not (rows := _challengers(board, metric)):
+        return
+    main, has_seeds = board.main(metric), len(board.layout.seeds) > 1
+    outlooks = advice.outlooks(board, metric) if has_seeds else {}
+    ps, said = [], []
+    for row in rows:
+        gap, outlook = board.columns[main][row.label].difference, outlooks.get(row.label)
+        p, verdict = (gap.p_holm, gap.verdict) if gap else (None, "untested")
+        needs, is_open = (
+            f"({advice.needs(outlook)})" if outlook else "",
+            not gap or not gap.is_settled,
+        )
+        ps.append(Field("") if p is None else Field("<0.001" if p < 0.001 else f"{p:.3f}", p))
+        said.append(Field(verdict, aside=needs, muted=is_open, verdict=verdict))
+    more = " In brackets: what it would take to settle a gap of that size." * bool(outlooks)
+    if (margin := board.margin_of(metric)) and has_seeds:
+        more += f" Same: surely within ±{margin:g}, the margin."
+    name = main[1].title() + f" {board.facts(metric).title}" * (len(board.metrics) > 1)
+    keys = {main: "Difference [95% interval]"}
+    after = Column("p (Holm)", ps), Column("Verdict", said)
+    yield _table("baseline", name, board, rows, keys, after, more)
+
+
+def by_target(board: Leaderboard) -> Iterator[Table]:
+    metric = board.headline
+    if not (rows := _challengers(board, metric)) or len(board.domains(metric)) < 2:
+        return
+    name, keys = "Each domain", {(metric, domain): domain for domain in board.domains(metric)}
+    if len(keys) > MOST_DOMAINS:
+        name, keys = "Each combination", combinations(board, metric)
+        if len(keys) > 1:
+            del keys[board.main(metric)]  # it has a table of its own
+    yield _table("by_target", name, board, rows, keys)
+
+
+def _challengers(board: Leaderboard, metric: str) -> list[Row]:
+    """None unless some row has a difference from the baseline."""
+    has_any = any(one.difference for one in board.main_column(metric).values())
+    return [row for row in board.rows if has_any and row.label != board.baseline]
+
+
+def _table(
+    kind: str,
+    name: str,
+    board: Leaderboard,
+    rows: Sequence[Row],
+    keys: dict[Key, str],
+    after: Sequence[Column] = (),
+    more_caption: str = "",
+) -> Table:
+    metric = next(iter(keys))[0]
+    how = Notation.of(board, metric), len(board.layout.seeds)
+    gaps = (
+        Column(heading, [fields.difference(board.columns[key][row.label], *how) for row in rows])
+        for key, heading in keys.items()
+    )
+    columns = [fields.methods(rows), *gaps, *after]
+    name = words.marked(f"{name} against {board.baseline}", board.rule)
+    caption, notes = captions.of_tests(board, [*keys]) + more_caption, [*fields.footnotes(columns)]
+    bold = "p < 0.05 after Holm's correction."
+    return Table(kind, name, board, columns, caption, notes, bold, metric=metric)

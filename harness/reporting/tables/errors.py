@@ -1,0 +1,102 @@
+"""Where the selected models go wrong, from their stored predictions."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from dgbench.harness.core.names import natural_order
+from dgbench.harness.reporting.answers import Answers
+from dgbench.harness.reporting.tables.table import Column, Field, Table
+from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.reporting.text.words import some
+from dgbench.harness.results.leaderboard import Leaderboard
+
+MOST_CLASSES = 20
+OTHERS = "(others)"
+
+
+def recall(board: Leaderboard, rows: Iterable[Answers], whose: str) -> Iterator[Table]:
+    """Of each class, for each of the rows and each target."""
+    recalls = {
+        (answers.row.label, target): 100 * own.groupby("label")["right"].mean()
+        for answers in rows
+        for target, own in answers.by_target()
+    }
+    if not recalls:
+        return
+    grid = pd.DataFrame(list(recalls.values()))
+    classes = natural_order(grid.mean().nsmallest(MOST_CLASSES).index)
+    columns = [
+        _texts("Method", (label for label, _ in recalls)),
+        _texts("Target", (target for _, target in recalls)),
+        *(
+            Column(name, [Field("") if math.isnan(v) else Field(f"{v:.1f}", v) for v in grid[name]])
+            for name in classes
+        ),
+    ]
+    caption = "The share of each class's examples that are labelled rightly, over the seeds."
+    if len(classes) < grid.shape[1]:
+        caption += f" These are the hardest {len(classes)} of {grid.shape[1]:,} classes."
+    yield Table("by_class", "Recall by class (%)", board, columns, f"{caption} {whose}", labels=2)
+
+
+def confusion_shares(answers: pd.DataFrame) -> pd.DataFrame:
+    """Each label and prediction, with its share of the label's examples in percent.
+
+    Of many classes, those with the most mistakes; answers of the rest are taken together.
+    """
+    mistakes = (~answers["right"]).groupby(answers["label"]).sum()
+    labels = natural_order(mistakes.nlargest(MOST_CLASSES).index)
+    own = answers[answers["label"].isin(labels)]
+    said, rest = own["prediction"], natural_order({*own["prediction"].unique()} - {*labels})
+    if len(labels + rest) > MOST_CLASSES:
+        said, rest = said.where(said.isin(labels), OTHERS), [OTHERS]
+    shares = 100 * said.groupby(own["label"]).value_counts(normalize=True)
+    pairs = pd.MultiIndex.from_product([labels, labels + rest], names=["label", "prediction"])
+    return shares.reindex(pairs, fill_value=0).reset_index(name="share")
+
+
+def worst_examples(answers: Answers, whose: str) -> Iterator[Table]:
+    if not (misses := answers.worst()):
+        return
+    frames = [miss.answers for miss in misses]
+    seeds, errors = max(map(len, frames)), [float(own["error"].mean()) for own in frames]
+    labels = [own["label"].iloc[0] for own in frames]
+    columns = [
+        Column("Example", [Field(miss.name, picture=miss.thumbnail()) for miss in misses]),
+        _texts("Domain", (own["domain"].iloc[0] for own in frames)),
+    ]
+    if misses[0].model.cell.task == "regression":
+        name, caption = "Largest errors", f"Predictions and errors are means over {seeds} seeds."
+        notation = Notation.fitting(errors)
+        said = [own["prediction"].mean() for own in frames]
+        for heading, values in {
+            "Label": labels,
+            "Prediction": said,
+            "Absolute error": errors,
+        }.items():
+            fields = [Field(notation(v), float(v) if math.isfinite(v) else None) for v in values]
+            columns.append(Column(heading, fields))
+    else:
+        name = "Most confident mistakes"
+        caption = f"Confidence is the mean over {seeds} seeds, where a right answer counts as 0."
+        wrong = [own["prediction"][~own["right"]] for own in frames]
+        counts = [
+            Field(f"{len(w)} of {len(own)}", len(w)) for w, own in zip(wrong, frames, strict=True)
+        ]
+        columns += [
+            _texts("Label", labels),
+            _texts("Prediction", (some(said.value_counts().index, 2) for said in wrong)),
+            Column(
+                "Confidence (%)", [Field(f"{100 * error:.1f}", 100 * error) for error in errors]
+            ),
+            *[Column("Seeds wrong", counts)] * (seeds > 1),
+        ]
+    caption = caption if seeds > 1 else f"On seed {misses[0].model.cell.seed}."
+    caption += f" Wrong labels in the data often show up here. {whose}"
+    yield Table("mistakes", f"{name} of {answers.row.label}", answers.board, columns, caption)
+
+
+def _texts(heading: str, texts: Iterable[str]) -> Column:
+    return Column(heading, [Field(text) for text in texts])

@@ -1,0 +1,205 @@
+"""The tables of means over seeds: held out, on validation, of stable features, and in summary."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from dgbench.harness.reporting.report import Report
+from dgbench.harness.reporting.tables import fields
+from dgbench.harness.reporting.tables.table import Column, Field, Table
+from dgbench.harness.reporting.text import captions, notes, words
+from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.results.columns import AVERAGE, Key
+from dgbench.harness.results.evaluation import MOST_DOMAINS
+from dgbench.harness.results.grouping import group_by
+from dgbench.harness.results.leaderboard import Leaderboard, Row
+from dgbench.harness.results.metrics import GROUP_METRICS, MATCH_METRICS, SOURCE, STABLE_METRICS
+from dgbench.harness.results.missing import NO_MATCHES
+from dgbench.harness.results.published import published
+from dgbench.harness.results.stats.estimates import Estimate, Spread
+from dgbench.harness.results.summary import Summary
+
+HEADINGS = {
+    "worst_domain_accuracy": "Worst",
+    "worst_group_accuracy": "Worst group",
+    "weighted_accuracy": "Weighted",
+    "overlap": "Overlap (%)",
+    "top10_overlap": "Top-10 (%)",
+    "mean_rank": "Mean rank",
+    "true_matches": "True (%)",
+    "examples_used": "Used (%)",
+}
+FEWEST_FOR_P10 = 10  # domains; with fewer it only repeats the worst
+
+
+def held_out(board: Leaderboard, metric: str, spread: Spread) -> Table:
+    keys, said = _keys(board, metric), []
+    columns = _score_columns(board, metric, keys, board.rows, spread)
+    if (metric, "worst") in keys:
+        worst = [board.columns[metric, "worst"][row.label].worst_domain for row in board.rows]
+        if len(set(worst)) > 1:
+            columns.append(Column("Worst domain", [Field(domain or "") for domain in worst]))
+        elif worst[0]:
+            said.append(f"The worst domain is {worst[0]}{' in every row' * (len(worst) > 1)}.")
+    cited = {name for name, _ in keys} | {f"worst_domain_{metric}"}
+    papers, sources = _published(board, metric, cited, board.rows)
+    said += sources
+    said += notes.on_splits(board) if metric == board.headline else ()
+    said += notes.on_columns(board, metric, keys)
+    name = words.titled("Held-out" if board.layout.targets else "Test", board.facts(metric))
+    return _table("held_out", name, [board], metric, spread, columns + papers, said)
+
+
+def validation(board: Leaderboard, spread: Spread) -> Table:
+    metric, said = SOURCE + board.headline, list[str]()
+    columns = _score_columns(board, metric, _keys(board, metric), board.rows, spread)
+    if board.layout.folds == 1:
+        said += notes.on_undefined(board, metric)
+    elif 0 < len(board.domains(metric)) <= MOST_DOMAINS:
+        over = "validation domains" if board.cells[0].cell.validation_domains else "sources"
+        said.append(f"Each column is the mean over the {over}, with that target held out.")
+    drops = [_drop(board, row.label) for row in board.rows]
+    if board.layout.targets and any(drop.values for drop in drops):
+        columns.append(Column("Drop", _figures([board], metric, drops, spread)))
+        said.append(captions.TERMS["Drop"])
+    papers, sources = _published(board, metric, {metric}, board.rows)
+    name = words.titled(captions.validation_title(board), board.facts(metric))
+    return _table("source", name, [board], metric, spread, columns + papers, said + sources)
+
+
+def stable_features(board: Leaderboard, spread: Spread) -> Iterator[Table]:
+    names = (name for name in (*STABLE_METRICS, *MATCH_METRICS) if (name, AVERAGE) in board.columns)
+    if not (keys := {(name, AVERAGE): HEADINGS[name] for name in names}):
+        return
+    metric = next(iter(keys))[0]
+    rows = [
+        row
+        for row in board.rows
+        if any(board.columns[key][row.label].missing != NO_MATCHES for key in keys)
+        or any(board.columns[key][row.label].values for key in keys)
+    ]
+    papers, said = _published(board, metric, STABLE_METRICS, rows)
+    terms = (captions.TERMS.get(heading.split()[0]) for heading in keys.values())
+    said.append(" ".join(filter(None, terms)))
+    scored = ((row, pool) for row in rows if (pool := captions.pool_of([row])))
+    pools = group_by(scored, lambda pair: (pair[1]["layer"], pair[1]["split"]))
+    for own in ([row for row, _ in pairs] for pairs in pools.values()):
+        whose = f"For {words.some(row.label for row in own)}: " * (len(pools) > 1)
+        said.append(whose + captions.POOL.format_map(captions.pool_of(own)))
+    said += [captions.KEPT_CHECKPOINT] * (board.rule != "source-val")
+    columns = _score_columns(board, metric, keys, rows, spread) + papers
+    name = "Stable features" if metric == "overlap" else "Matches"
+    yield _table("stable", name, [board], metric, spread, columns, said)
+
+
+def summary_tables(report: Report) -> list[Table]:
+    return [_summary(summary, report.spread) for summary in report.summaries]
+
+
+def _summary(summary: Summary, spread: Spread) -> Table:
+    boards, metric = summary.boards, summary.metric
+    seeds = captions.seed_count(boards)
+    columns = [Column("Method", [fields.label(k, own.values()) for k, own in summary.rows.items()])]
+    for board, column in zip(boards, summary.columns, strict=True):
+        columns.append(
+            Column(board.title, _figures([board], metric, column.values(), spread, seeds))
+        )
+    if summary.overall:
+        means = _figures(boards, metric, summary.overall.values(), spread)
+        columns.append(Column("Average", means, is_main=True))
+    kind = "average" if all(board.main(metric)[1] == AVERAGE for board in boards) else "main"
+    name = words.titled(f"Summary of {kind}", boards[0].facts(metric))
+    return _table("summary", name, boards, metric, spread, columns, [])
+
+
+def combinations(board: Leaderboard, metric: str) -> dict[Key, str]:
+    """The main one, then the others that say something here, with their headings."""
+    domains = len(board.domains(metric))
+    is_many = domains > MOST_DOMAINS
+    pairs = (
+        (pooled.mean, board.columns[metric, AVERAGE][label].mean)
+        for label, pooled in board.columns.get((metric, "pooled"), {}).items()
+    )
+    differs = any(a is not None and (b is None or not math.isclose(a, b)) for a, b in pairs)
+    is_worth_it = {
+        AVERAGE: True,
+        "pooled": is_many or differs,
+        "worst": is_many or metric != "accuracy" or board.layout.targets,  # or worst group is shown
+        "p10": domains >= FEWEST_FOR_P10,
+    }
+    shown = [board.main(metric), *((metric, how) for how, worth in is_worth_it.items() if worth)]
+    return {key: key[1].title() for key in shown if key in board.columns}
+
+
+def _keys(board: Leaderboard, metric: str) -> dict[Key, str]:
+    """Each domain unless they are many, and their combinations unless there is only one."""
+    keys = {(metric, domain): domain for domain in board.domains(metric)}
+    if len(keys) != 1:
+        keys = (keys if len(keys) <= MOST_DOMAINS else {}) | combinations(board, metric)
+    for name in GROUP_METRICS if metric == "accuracy" else ():
+        if (name, AVERAGE) in board.columns and name not in board.metrics:
+            keys[name, AVERAGE] = HEADINGS[name]
+    return keys
+
+
+def _score_columns(
+    board: Leaderboard, metric: str, keys: dict[Key, str], rows: Sequence[Row], spread: Spread
+) -> list[Column]:
+    columns = [fields.methods(rows)]
+    for key, heading in keys.items():
+        own = _figures([board], metric, (board.columns[key][row.label] for row in rows), spread)
+        columns.append(Column(heading, own, is_main=key == board.main(metric)))
+    return columns
+
+
+def _figures(
+    boards: Sequence[Leaderboard],
+    metric: str,
+    estimates: Iterable[Estimate],
+    spread: Spread,
+    seeds: int = 0,
+) -> list[Field]:
+    how = Notation.of(boards[0], metric), seeds or captions.seed_count(boards)
+    population = all(board.from_domainbed for board in boards)
+    return [fields.figure(one, one.spread(spread, population), *how) for one in estimates]
+
+
+def _drop(board: Leaderboard, label: str) -> Estimate:
+    metric, sign = board.headline, 1 if board.facts(board.headline).higher_is_better else -1
+    source, target = (board.columns[m, AVERAGE][label].values for m in (SOURCE + metric, metric))
+    return Estimate({s: sign * (source[s] - target[s]) for s in source if s in target})
+
+
+def _published(
+    board: Leaderboard, metric: str, cited: Collection[str], rows: Sequence[Row]
+) -> tuple[list[Column], list[str]]:
+    """A column for each metric of each paper, and a note with the figures that have no row here."""
+    papers = (paper for paper in published(board.cells) if paper.metric in cited)
+    by_source, notation = group_by(papers, lambda paper: paper.source), Notation.of(board, metric)
+    columns, said = [], []
+    for number, (source, own) in enumerate(by_source.items(), 1):
+        name, others = "Published" + f" {number}" * (len(by_source) > 1), list[str]()
+        for paper in own:
+            which = f" {HEADINGS.get(paper.metric, '')}".removesuffix(" (%)").rstrip().lower()
+            values = (paper.figures.get(row.label) for row in rows)
+            shown = [Field("" if v is None else notation(v), v, muted=True) for v in values]
+            columns.append(Column(name + which, shown))
+            absent = ((k, v) for k, v in paper.figures.items() if k not in board.by_label)
+            others += (f"{label}{which} {notation(value)}" for label, value in absent)
+        also = f" It also gives {', '.join(others)}." * bool(others)
+        said.append(f"{name}: {source.rstrip('.')}.{also}")
+    return columns, said
+
+
+def _table(
+    kind: str,
+    name: str,
+    boards: Sequence[Leaderboard],
+    metric: str,
+    spread: Spread,
+    columns: list[Column],
+    said: list[str],
+) -> Table:
+    caption = captions.of_scores(boards, spread) + words.direction(boards[0].facts(metric))
+    name, board = words.marked(name, boards[0].rule), None if boards[1:] else boards[0]
+    said = [*fields.footnotes(columns), *said]
+    return Table(kind, name, board, columns, caption, said, "the best mean.", metric=metric)

@@ -1,0 +1,1 @@
+"""The report's sentences, in no particular format."""

@@ -1,0 +1,96 @@
+"""Several result folders as one: like cells merged, and unlike ones told apart."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.index import StudyIndex
+from dgbench.harness.results.sources.ablation import searched_setting, split_rows
+from dgbench.harness.results.sources.cells import Folder, RowKey, StoredCell
+from dgbench.harness.results.sources.domainbed import Sweep
+from dgbench.harness.results.sources.domainbed_files import SweepFolder
+from dgbench.harness.results.sources.merging import merge_cells
+from dgbench.harness.results.store import Store
+
+
+@dataclass(frozen=True)
+class Results:
+    folders: Sequence[Folder]
+    studies: Sequence[StudyIndex]
+    cells: Sequence[StoredCell]
+    by: str | None = None  # a searched setting, of which each value has a row
+
+    def damage(self) -> list[str]:
+        """What could not be read so far."""
+        return [
+            f"Skipped {'part of ' * isinstance(folder, Sweep)}{folder.describe(name)}, "
+            f"which is damaged ({why})."
+            for folder in self.folders
+            for name, why in folder.damaged.items()
+        ]
+
+    def unasked_trials(self) -> set[str]:
+        """Those that are stored, and that no study names any more."""
+        cells = (cell for study in self.studies for cell in study.cells)
+        named = {trial for cell in cells for one in cell.candidates for trial in one.trials()}
+        return {trial for folder in self.folders for trial in folder.ids()} - named
+
+
+def open_results(locations: Sequence[str | Path], by: str | None = None) -> Results:
+    if not locations:
+        raise InputError("Name at least one results folder.")
+    opened = _open({store.location: store for store in map(Store, locations)}.values())
+    cells = merge_cells(
+        [
+            StoredCell(cell, RowKey(cell.dataset, cell.backbone, cell.label), (study,), (folder,))
+            for folder, studies in opened.items()
+            for study in studies
+            for cell in study.cells
+        ]
+    )
+    folders = sorted(opened, key=lambda folder: folder.location)
+    cells = [
+        replace(one, others=tuple(folder for folder in folders if folder not in one.folders))
+        if one.side is None
+        else one
+        for one in cells
+    ]
+    if by is not None:
+        cells = split_rows(cells, by := searched_setting(cells, by))
+    return Results([*opened], [study for own in opened.values() for study in own], cells, by)
+
+
+def _open(stores: Iterable[Store]) -> dict[Folder, list[StudyIndex]]:
+    """DomainBed's folders are read as one, since a sweep may be split over several."""
+    opened: dict[Folder, list[StudyIndex]] = {}
+    sweep = Sweep()
+    for store in stores:
+        if store.is_local and not Path(store.location).is_dir():
+            raise InputError(f"There is no folder {store.location}. Name the `--out` of a run.")
+        if store.names("studies"):
+            opened[store] = [study for study in store.studies() if study.cells]
+            if not opened[store]:
+                raise _nothing_in(store, store.damaged)
+        else:
+            folder = SweepFolder(store)
+            if not folder.runs:
+                raise _nothing_in(store, folder.damaged)
+            sweep.add(folder)
+            opened[sweep] = []
+    if sweep in opened:
+        opened[sweep] = sweep.studies()
+        if not opened[sweep]:
+            raise _nothing_in(folder.store, folder.damaged)
+    return opened
+
+
+def _nothing_in(store: Store, damaged: dict[str, str]) -> InputError:
+    for name, why in damaged.items():
+        return InputError(f"{store.describe(name)} is damaged ({why}), and no results are left.")
+    inner = next((n for n in store.names("") if store.read(f"{n}/report.html")), None)
+    return InputError(
+        f"{store.location} holds no results. "
+        + (f"Did you mean {store.describe(inner)}? " if inner else "")
+        + "Name the `--out` of a run, or a DomainBed sweep with one test environment per run."
+    )
