@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # uv does the installing. It is fetched into the environment, so only Python is needed beforehand.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: run test test-gpu gpu-check lint
+.PHONY: run test test-gpu gpu-check lint docs
 
 run: $(VENV)/.installed
 	$(BIN)/dgbench run quickstart
@@ -24,6 +24,9 @@ lint: $(VENV)/.installed $(VENV)/.lint-installed build/typing/dgbench
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=build/typing $(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/generate.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -1,67 +1,55 @@
-"""The docs name every key, and their links lead somewhere."""
+"""The manual's generated lists are current, its studies are valid, and its links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
-from typing import get_args
 
 import pytest
-from pydantic import BaseModel
 
 from dgbench.harness.config.reading import read_study
-from dgbench.harness.config.schema import StudyConfig
-from dgbench.harness.core import Dataset
 from dgbench.harness.core.records import TrialRecord
-from dgbench.harness.core.registry import DATASETS, METHODS
-from dgbench.harness.core.settings import Backbone, Training
 
 ROOT = Path(__file__).parents[1]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 
 
-def words_in_code(*pages):
-    files = (file for page in pages for file in (ROOT / "docs").glob(f"{page}.md"))
-    text = "".join(file.read_text() for file in files)
-    return set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))))
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def keys_of(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = annotation.model_fields
-        return set(fields).union(*(keys_of(field.annotation) for field in fields.values()))
-    return set().union(*map(keys_of, get_args(annotation)))
-
-
-@pytest.mark.parametrize("model", [StudyConfig, Training, Backbone, Dataset])
-def test_every_study_key_is_documented(model):
-    assert keys_of(model) - words_in_code("studies", "searches", "clusters", "backbones") == set()
-
-
-@pytest.mark.parametrize("name", METHODS.names())
-def test_every_method_and_its_settings_are_documented(name):
-    keys = {name, *keys_of(METHODS[name].Settings)} - keys_of(Backbone)
-    assert keys - words_in_code("methods", "methods/*") == set()
-
-
-@pytest.mark.parametrize("name", DATASETS.names())
-def test_every_dataset_and_its_settings_are_documented(name):
-    keys = {name, *keys_of(DATASETS[name])} - keys_of(Dataset)
-    assert keys - words_in_code("datasets", "own-data", "group-benchmarks", "wilds") == set()
+def test_the_generated_lists_are_current():
+    filled = runpy.run_path(str(ROOT / "docs" / "generate.py"))["filled"]
+    stale = [page.name for page in MANUAL if filled(page.read_text()) != page.read_text()]
+    assert stale == [], "run `make docs`"
 
 
 def test_every_field_of_a_record_is_documented():
-    assert set(TrialRecord.model_fields) - words_in_code("results-format") == set()
+    page = (ROOT / "docs" / "reference" / "results-format.md").read_text()
+    assert [name for name in TrialRecord.model_fields if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/studies.md"])
-def test_the_example_study_is_valid(page, tmp_path):
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-    (tmp_path / "study.yaml").write_text(example)
+def test_the_example_study_is_valid(tmp_path):
+    page = (ROOT / "docs" / "reference" / "study.md").read_text()
+    (tmp_path / "study.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     assert read_study(tmp_path / "study.yaml").recipes
 
 
-def test_links_lead_to_files_and_the_readme_lists_every_page():
-    pages = sorted((ROOT / "docs").glob("*.md"))
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        for link in re.findall(r"\]\(((?!http)[^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+@pytest.mark.parametrize("name", ["mpls_stops", "gss_wages", "chem97", "amazon_reviews"])
+def test_the_studies_behind_the_results_are_valid(name):
+    assert read_study(ROOT / "benchmarks" / "studies" / f"{name}.yaml").recipes
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *MANUAL]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in pages if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in MANUAL if f"({page.relative_to(ROOT)})" not in readme] == []

@@ -1,4 +1,4 @@
-# Colored MNIST under DomainBed's published protocol. Needs GPUs. See docs/domainbed.md.
+# Colored MNIST under DomainBed's published protocol. Needs GPUs. See docs/guides/domainbed.md.
 extends: domainbed_rotated_mnist
 datasets:
   - {name: domainbed_colored_mnist, scored_on: target_80}

@@ -1,4 +1,4 @@
-# DomainNet under DomainBed's published protocol. Needs GPUs. See docs/domainbed.md.
+# DomainNet under DomainBed's published protocol. Needs GPUs. See docs/guides/domainbed.md.
 extends: domainbed_pacs
 datasets:
   - {name: domainnet, image_size: 224, official_splits: false, scored_on: target_80}

@@ -1,4 +1,4 @@
-# Office-Home under DomainBed's published protocol. Needs GPUs. See docs/domainbed.md.
+# Office-Home under DomainBed's published protocol. Needs GPUs. See docs/guides/domainbed.md.
 extends: domainbed_pacs
 datasets:
   - {name: office_home, image_size: 224, official_splits: false, scored_on: target_80}

@@ -1,4 +1,4 @@
-# PACS under DomainBed's published protocol. Needs GPUs. See docs/domainbed.md.
+# PACS under DomainBed's published protocol. Needs GPUs. See docs/guides/domainbed.md.
 datasets:
   - {name: pacs, image_size: 224, official_splits: false, scored_on: target_80}
 backbones:

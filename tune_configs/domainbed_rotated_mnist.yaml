@@ -1,4 +1,4 @@
-# Rotated MNIST under DomainBed's published protocol. Needs GPUs. See docs/domainbed.md.
+# Rotated MNIST under DomainBed's published protocol. Needs GPUs. See docs/guides/domainbed.md.
 extends: domainbed_pacs
 datasets:
   - {name: domainbed_rotated_mnist, scored_on: target_80}

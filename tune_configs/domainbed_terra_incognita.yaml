@@ -1,4 +1,4 @@
-# Terra Incognita under DomainBed's published protocol. Needs GPUs. See docs/domainbed.md.
+# Terra Incognita under DomainBed's published protocol. Needs GPUs. See docs/guides/domainbed.md.
 extends: domainbed_pacs
 datasets:
   - {name: terra_incognita, image_size: 224, official_splits: false, scored_on: target_80}

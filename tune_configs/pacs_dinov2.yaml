@@ -1,5 +1,5 @@
 # All of PACS on frozen DINOv2 features, with a search for each target, method and seed.
-# It needs no GPU, but the extra `text`, for transformers. docs/frozen.md has its table.
+# It needs no GPU, but the extra `text`, for transformers. docs/results.md has its figures.
 datasets:
   - name: pacs
     image_size: 224

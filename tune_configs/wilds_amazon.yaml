@@ -1,5 +1,5 @@
 # WILDS's Amazon: the tenth percentile of unseen reviewers' accuracies. Needs a GPU and the extra `text`.
-# docs/wilds.md says how it differs from WILDS's own recipe.
+# docs/reference/datasets.md says how it differs from WILDS's own recipe.
 datasets:
   - {name: amazon}
 backbones:

@@ -1,5 +1,5 @@
 # WILDS's Camelyon17: accuracy at an unseen hospital. Needs a GPU.
-# docs/wilds.md says how it differs from WILDS's own recipe.
+# docs/reference/datasets.md says how it differs from WILDS's own recipe.
 datasets:
   - {name: camelyon17, image_size: 96}
 backbones:

@@ -1,5 +1,5 @@
 # WILDS's CivilComments: accuracy in the worst of 16 groups. Needs a GPU and the extra `text`.
-# docs/wilds.md says how it differs from WILDS's own recipe.
+# docs/reference/datasets.md says how it differs from WILDS's own recipe.
 datasets:
   - {name: civilcomments}
 backbones:

@@ -1,5 +1,5 @@
 # WILDS's FMoW: accuracy in the worst region, in later years. Needs a GPU.
-# docs/wilds.md says how it differs from WILDS's own recipe.
+# docs/reference/datasets.md says how it differs from WILDS's own recipe.
 datasets:
   - {name: fmow, image_size: 224}
 backbones:

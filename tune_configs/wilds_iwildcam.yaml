@@ -1,5 +1,5 @@
 # WILDS's iWildCam: macro F1 at unseen camera traps. Needs a GPU.
-# docs/wilds.md says how it differs from WILDS's own recipe.
+# docs/reference/datasets.md says how it differs from WILDS's own recipe.
 datasets:
   - {name: iwildcam, image_size: 448}
 backbones:

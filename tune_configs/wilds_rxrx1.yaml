@@ -1,5 +1,5 @@
 # WILDS's RxRx1: accuracy in unseen experiments. Needs a GPU.
-# docs/wilds.md says how it differs from WILDS's own recipe.
+# docs/reference/datasets.md says how it differs from WILDS's own recipe.
 datasets:
   - {name: rxrx1, image_size: 256, augment: {flip: true}}
 backbones:

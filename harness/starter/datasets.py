@@ -28,7 +28,7 @@ from dgbench.harness.starter.columns import (
 ROLES = ("object", "split", "split_group")
 SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(columns.SPLITS)})(?![a-z])", re.IGNORECASE)
 NOTES = ("readme", "license", "licence", "citation")
-BY_HAND = "`init` takes no setting, so write this dataset's entry by hand: see docs/own-data.md."
+BY_HAND = "`init` takes no setting, so write this entry by hand: see docs/guides/own-data.md."
 
 
 def survey(paths: Sequence[Path], label: str, domain: str) -> DraftEntry:

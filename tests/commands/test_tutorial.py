@@ -1,4 +1,4 @@
-"""The tutorial's commands, as they are written, on a few real images."""
+"""The first guide's commands, as they are written, on a few real images."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-PAGE = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "guides" / "first-study.md").read_text()
 CLASSES = ("dog", "house")
 
 

@@ -11,7 +11,7 @@ from dgbench.harness.data.loading import load_examples
 from dgbench.harness.data.splits import make_split
 from dgbench.harness.results.store import Store
 
-PAGE = Path(__file__).parents[2] / "docs" / "own-data.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "own-data.md"
 
 
 def logistic_regression(spec):

@@ -1,4 +1,4 @@
-"""docs/extending.md covers the method contract, and its later examples run."""
+"""The plugin reference covers the contracts, and the guide's later examples run."""
 
 import inspect
 import re
@@ -14,7 +14,8 @@ from dgbench.harness.core import Batch, Matcher, Method, Metric, Needs, Preparat
 from dgbench.harness.core.method import Task
 from dgbench.harness.core.registry import MATCHERS, METHODS, METRICS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "guides" / "extending.md").read_text()
 
 
 @pytest.fixture
@@ -36,7 +37,8 @@ def example(tmp_path):
 def test_every_member_is_documented(contract):
     members = {*vars(contract), *inspect.get_annotations(contract)}
     for_the_harness = {"defines", "facts", "fewest_domains_per_batch"}
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", PAGE, re.DOTALL))))
+    reference = (DOCS / "reference" / "plugins.md").read_text()
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", reference))))
     assert {name for name in members if name[0] != "_"} - for_the_harness - words == set()
 
 

@@ -8,7 +8,7 @@ from dgbench.harness import InputError, report
 from dgbench.harness.core import registry
 from dgbench.harness.plugins.loader import Plugin
 
-PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "extending.md"
 CLASHING = """
 from dgbench.harness.core import Method, register_method
 

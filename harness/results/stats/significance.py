@@ -1,4 +1,4 @@
-"""The test of one difference, over the seeds and the test set. `docs/verdicts.md` derives it."""
+"""The test of one difference, over the seeds and the test set: docs/reference/statistics.md."""
 
 import math
 from collections.abc import Mapping, Sequence
