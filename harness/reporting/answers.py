@@ -9,8 +9,9 @@ import pandas as pd
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.reporting.frames import example_table
-from dgbench.harness.results.leaderboard import Leaderboard, Row
+from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.models import Model
+from dgbench.harness.results.rows import Row
 from dgbench.harness.results.store import thumbnail_file
 
 MOST_MISTAKES = 12
@@ -52,7 +53,7 @@ class Answers:
                 labels, said, sure = own.labels, own.outputs.prediction, own.outputs.confidence
                 error = abs(labels - said) if sure is None else sure * (labels != said)
                 more = {"model": number, "seed": model.cell.seed, "right": labels == said}
-                parts.append(example_table(own).assign(**more, error=error))
+                parts.append(example_table(own, **more, error=error))
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
     def by_target(self) -> Iterator[tuple[str, pd.DataFrame]]:

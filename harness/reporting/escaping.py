@@ -30,6 +30,7 @@ _LATEX = {
 }
 # What pdflatex sets as it is, with no package: these signs, and ASCII letters under these accents.
 _LATEX_SIGNS = "ßæÆœŒøØłŁ°µ§·×÷©…–—‘’“”→←"  # noqa: RUF001
+_LATEX_SPECIAL = re.compile(r"[^A-Za-z0-9 .,]")
 _LATEX_ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
 _GREEK = dict(
     zip(
@@ -73,8 +74,8 @@ def markdown(text: str) -> str:
 def latex(text: str) -> str:
     """For pdflatex with no package. A character that it lacks becomes its code: [U+4E2D]."""
 
-    def character(char: str) -> str:
-        if char in _LATEX:
+    def character(match: re.Match[str]) -> str:
+        if (char := match[0]) in _LATEX:
             return _LATEX[char]
         if char.isascii() or char in _LATEX_SIGNS:
             return char
@@ -84,5 +85,5 @@ def latex(text: str) -> str:
             return char
         return f"{{[}}U+{ord(char):04X}{{]}}"
 
-    escaped = "".join(map(character, unicodedata.normalize("NFC", one_line(text))))
+    escaped = _LATEX_SPECIAL.sub(character, unicodedata.normalize("NFC", one_line(text)))
     return re.sub("-(?=-)", "-{}", escaped)

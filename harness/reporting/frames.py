@@ -83,7 +83,7 @@ def predictions(
     return frame if target is None else frame[frame["domain"] == str(target)].reset_index(drop=True)
 
 
-def example_table(predictions: Predictions) -> pd.DataFrame:
+def example_table(predictions: Predictions, **more: Any) -> pd.DataFrame:
     """Each example's place, and by name its domain, label and prediction."""
     names = np.array(predictions.classes + predictions.unseen_classes, object)
     labels, said = predictions.labels, predictions.outputs.prediction
@@ -93,7 +93,7 @@ def example_table(predictions: Predictions) -> pd.DataFrame:
         "label": names[labels] if predictions.classes else labels,
         "prediction": names[said] if predictions.classes else said,
     }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | more)
 
 
 def _held_out(model: Model) -> Predictions:

@@ -11,7 +11,7 @@ from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Rule
 from dgbench.harness.reporting.metric_plugins import load_metrics
 from dgbench.harness.results.evaluation import evaluate
-from dgbench.harness.results.leaderboard import Leaderboard, check_comparison, leaderboards
+from dgbench.harness.results.leaderboard import Leaderboard, check_comparison, leaderboard
 from dgbench.harness.results.models import is_planned
 from dgbench.harness.results.sources.folders import Results, open_results
 from dgbench.harness.results.stats.estimates import Spread
@@ -58,7 +58,7 @@ def read_reports(
     for rule in get_args(Rule) if every_rule else ():
         if rule != rules[0] and any(is_planned(one, rule) for one in results.cells):
             rules.append(rule)
-    evaluation = evaluate(results.cells, rules, metrics)
+    evaluations = evaluate(results.cells, rules, metrics)
     for warning in results.damage():
         logging.getLogger("dgbench").warning("%s", warning)
 
@@ -71,7 +71,7 @@ def read_reports(
         Report(
             results,
             rule,
-            list(leaderboards(evaluation, rule, baseline, margin)),
+            [leaderboard(one, rule, baseline, margin) for one in evaluations],
             spread,
             words + ["--select", rule] * (rule != "source-val"),
         )

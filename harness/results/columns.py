@@ -6,9 +6,9 @@ from typing import get_args
 
 from dgbench.harness.core.records import MetricFacts
 from dgbench.harness.core.settings import Combination
-from dgbench.harness.results.evaluation import Layout, has_combinations
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.metrics import GROUP_METRICS, SOURCE, WORST_DOMAIN
+from dgbench.harness.results.layout import Layout
+from dgbench.harness.results.metrics import WORST_DOMAIN
 from dgbench.harness.results.missing import UNDEFINED
 from dgbench.harness.results.scores import CONSTANT, Score
 from dgbench.harness.results.stats.estimates import average, combined, estimate, worst
@@ -20,10 +20,7 @@ Key = tuple[str, str]  # a metric, and a domain's heading or one of COMBINATIONS
 
 
 def columns_of(
-    scores: Sequence[Score],
-    layout: Layout,
-    shown: Sequence[str],
-    facts: Callable[[str], MetricFacts],
+    scores: Sequence[Score], layout: Layout, facts: Callable[[str], MetricFacts]
 ) -> Iterator[tuple[Key, Column]]:
     for metric, own in group_by(scores, attrgetter("metric")).items():
         found = {d: _column(some) for d, some in group_by(own, attrgetter("domain")).items()}
@@ -32,11 +29,11 @@ def columns_of(
             label: {domain: column[label] for domain, column in by_domain.items()}
             for label in next(iter(found.values()))
         }
-        if _has_domain_columns(metric, layout, shown):
+        if layout.has_domain_columns(metric):
             yield from (((metric, h), by_domain[name]) for h, name in headings(own).items())
         averages = {label: average([*parts.values()]) for label, parts in rows.items()}
         yield (metric, AVERAGE), averages
-        if not has_combinations(layout, shown, metric):
+        if not layout.has_combinations(metric):
             continue
         if None in found:
             yield (metric, "pooled"), found[None]
@@ -61,13 +58,6 @@ def headings(scores: Sequence[Score]) -> dict[str, str]:
             heading += " (domain)"
         found[heading] = domain
     return found
-
-
-def _has_domain_columns(metric: str, layout: Layout, shown: Sequence[str]) -> bool:
-    """A figure that each cell has once gets a column for each target, where those are few."""
-    if metric in (*shown, *GROUP_METRICS):
-        return True
-    return metric.startswith(SOURCE) if layout.folds == 1 else not layout.has_large_folds
 
 
 def _column(scores: Sequence[Score]) -> Column:

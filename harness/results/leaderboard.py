@@ -2,20 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
 from dgbench.harness.core.errors import InputError, suggest
-from dgbench.harness.core.index import Disclosure, Rule
-from dgbench.harness.core.records import Cost, MetricFacts, TrialRecord
-from dgbench.harness.results import metrics
+from dgbench.harness.core.index import Rule
+from dgbench.harness.core.records import MetricFacts
 from dgbench.harness.results.columns import AVERAGE, COMBINATIONS, Key, columns_of, headings
 from dgbench.harness.results.constant_predictor import guessed
-from dgbench.harness.results.evaluation import Evaluation, Layout
+from dgbench.harness.results.evaluation import Evaluation
 from dgbench.harness.results.grouping import group_by
+from dgbench.harness.results.layout import Layout
+from dgbench.harness.results.metrics import facts_of
 from dgbench.harness.results.models import Model
+from dgbench.harness.results.rows import Row
 from dgbench.harness.results.scores import CONSTANT, Score
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.domainbed import Sweep
@@ -29,71 +31,11 @@ MOST_UNSORTED = 12  # rows that keep the study's order; more are put best first
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
-    """What lies behind the scores of one method."""
-
-    label: str
-    all_cells: Sequence[StoredCell]
-    all_models: Sequence[Model]
-    trials: Sequence[Trial]
-    preparations: Mapping[str, TrialRecord]
-
-    @cached_property
-    def cells(self) -> list[StoredCell]:
-        """Those that are reported. A search in mode `once` only finds what they train."""
-        return [one for one in self.all_cells if one.cell.role != "search"]
-
-    @cached_property
-    def models(self) -> list[Model]:
-        return [model for model in self.all_models if model.cell.role != "search"]
-
-    @cached_property
-    def searches(self) -> list[Model]:
-        """The winners of the cells that chose among trials."""
-        return [model for model in self.all_models if model.cell.role != "rerun"]
-
-    @cached_property
-    def runs(self) -> list[Trial]:
-        """The trials that have a record, each once."""
-        return list({trial.run: trial for trial in self.trials if trial.run}.values())
-
-    @property
-    def takes_steps(self) -> bool:
-        return any(model.takes_steps for model in self.models)
-
-    @property
-    def is_constant(self) -> bool:
-        return bool(self.models) and all(model.is_constant for model in self.models)
-
-    @cached_property
-    def disclosures(self) -> list[Disclosure]:
-        return sorted({one for stored in self.cells for one in stored.cell.disclosures})
-
-    @cached_property
-    def examples_seen(self) -> int:
-        return sum(cost.examples_seen for cost in self._costs())
-
-    @cached_property
-    def device_seconds(self) -> float:
-        return math.fsum(cost.seconds * (cost.gpus or cost.cpus) for cost in self._costs())
-
-    def _costs(self) -> list[Cost]:
-        return [
-            *(t.cost for t in self.runs),
-            *(record.cost for record in self.preparations.values()),
-        ]
-
-    @cached_property
-    def outdated(self) -> list[str]:
-        return list(dict.fromkeys(why for model in self.models for why in model.outdated))
-
-
-@dataclass(frozen=True, eq=False)
 class Leaderboard:
     dataset: str
     backbone: str
     rule: Rule
-    metrics: Sequence[str]  # each has a table; the first is the headline
+    layout: Layout
     baseline: str | None
     margin: float | None  # in the headline's unit: a smaller gap counts as none
     scores: Sequence[Score]
@@ -102,6 +44,10 @@ class Leaderboard:
     @property
     def title(self) -> str:
         return f"{self.dataset}, {self.backbone}"
+
+    @property
+    def metrics(self) -> list[str]:
+        return self.layout.metrics
 
     @property
     def headline(self) -> str:
@@ -127,10 +73,6 @@ class Leaderboard:
         counts = Counter(model.plotted for model in self.models)
         return max(counts, key=counts.__getitem__, default=self.headline)
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.cells)
-
     @property
     def from_domainbed(self) -> bool:
         return isinstance(self.cells[0].folders[0], Sweep)
@@ -155,7 +97,7 @@ class Leaderboard:
         return {key: judged[key] for key in self._means}
 
     def facts(self, metric: str) -> MetricFacts:
-        return self._facts.get(metric) or metrics.facts_of(metric, self._recorded_facts)
+        return self._facts.get(metric) or facts_of(metric, self._recorded_facts)
 
     def domains(self, metric: str) -> dict[str, str]:
         """Those that have a column, by their headings."""
@@ -212,7 +154,7 @@ class Leaderboard:
 
     @cached_property
     def _means(self) -> dict[Key, Column]:
-        return dict(columns_of(self.scores, self.layout, self.metrics, self.facts))
+        return dict(columns_of(self.scores, self.layout, self.facts))
 
     @cached_property
     def _domains(self) -> dict[str, dict[str, str]]:
@@ -225,7 +167,7 @@ class Leaderboard:
     @cached_property
     def _facts(self) -> dict[str, MetricFacts]:
         names = {score.metric for score in self.scores}
-        return {name: metrics.facts_of(name, self._recorded_facts) for name in names}
+        return {name: facts_of(name, self._recorded_facts) for name in names}
 
     @cached_property
     def _recorded_facts(self) -> dict[str, MetricFacts]:
@@ -235,27 +177,25 @@ class Leaderboard:
         return key[0], key == self.main(key[0]), key[1] in COMBINATIONS
 
 
-def leaderboards(
+def leaderboard(
     evaluation: Evaluation, rule: Rule, baseline: str | None = None, margin: float | None = None
-) -> Iterator[Leaderboard]:
+) -> Leaderboard:
     """Rows that are surely within `margin` of the baseline are the same as it."""
-    scores = group_by(evaluation.scores, lambda one: (one.rule, *one.row[:2]))
+    cells, scores = evaluation.cells, [one for one in evaluation.scores if one.rule == rule]
     models = group_by(evaluation.models, lambda one: (one.rule, one.stored.row))
     trials = group_by(evaluation.trials, lambda one: one.stored.row)
-    for place, cells in group_by(evaluation.cells, lambda one: one.row[:2]).items():
-        rows = {
-            key.label: Row(
-                key.label,
-                own,
-                models.get((rule, key), ()),
-                trials.get(key, ()),
-                evaluation.preparations[key],
-            )
-            for key, own in group_by(cells, attrgetter("row")).items()
-        }
-        shown = metrics.shown_metrics(evaluation.asked_metrics, [one.cell for one in cells])
-        own = scores[rule, *place]
-        yield Leaderboard(*place, rule, shown, _baseline(cells, baseline), margin, own, rows)
+    rows = {
+        key.label: Row(
+            key.label,
+            own,
+            models.get((rule, key), ()),
+            trials.get(key, ()),
+            evaluation.preparations[key],
+        )
+        for key, own in group_by(cells, attrgetter("row")).items()
+    }
+    (dataset, backbone, _), baseline = cells[0].row, _baseline(cells, baseline)
+    return Leaderboard(dataset, backbone, rule, evaluation.layout, baseline, margin, scores, rows)
 
 
 def check_comparison(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dgbench.harness.metrics.domains import combine
 from dgbench.harness.metrics.predictions import Predictions, join_predictions
 from dgbench.harness.results import missing
 from dgbench.harness.results.constant_predictor import Answer, answered, constant_answer
+from dgbench.harness.results.layout import MOST_DOMAINS, Layout
 from dgbench.harness.results.metrics import (
     GROUP_METRICS,
     MATCH_METRICS,
@@ -25,9 +26,11 @@ from dgbench.harness.results.metrics import (
     code_of,
     current_metrics,
 )
-from dgbench.harness.results.models import Model, Records
+from dgbench.harness.results.models import Records, Selection
 from dgbench.harness.results.selection import reported_part
 from dgbench.harness.results.stats.sampling_error import (
+    BLOCKS,
+    FEWER_BLOCKS,
     SamplingError,
     examples_behind,
     from_predictions,
@@ -36,7 +39,7 @@ from dgbench.harness.results.stats.sampling_error import (
 T = TypeVar("T")
 Value = float | str  # or why there is none
 ByDomain = Mapping[str, float | None]  # None where the metric is undefined
-Pooled = dict[str, tuple[Value, SamplingError | None]]  # by metric
+Figure = tuple[Value, SamplingError | None]
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Measurement:
     otherwise: str = missing.NOT_RECORDED  # why it has no other metric
     errors: Mapping[str, Mapping[str, SamplingError | None]] = field(default_factory=dict)
     unfinished: bool = False
+    has_predictions: bool = False  # if only of another checkpoint
     not_finite: frozenset[str] = frozenset()  # held-out domains in which it gave NaN or infinity
     sizes: Mapping[str, int] = field(default_factory=dict)  # without predictions: the least of each
     # These are dropped once the cells of a seed are pooled.
@@ -55,25 +59,36 @@ class Measurement:
     recorded_pooled: Mapping[str, Value] = field(default_factory=dict)
     constant: Answer | None = None
 
-    def value(self, metric: str, domain: str) -> Value:
+    def figure(self, metric: str, domain: str) -> Figure:
         found = self.values.get(metric, self.otherwise)
         if not isinstance(found, Mapping):
-            return found
+            return found, None
         # A small domain may have no example in the part that is scored.
         if (value := found.get(domain)) is not None:
-            return value
-        return missing.NOT_FINITE if domain in self.not_finite else missing.UNDEFINED
+            return value, self.errors.get(metric, {}).get(domain)
+        return missing.NOT_FINITE if domain in self.not_finite else missing.UNDEFINED, None
+
+
+class SeedMeasurements(NamedTuple):
+    """Of one row on one seed."""
+
+    cells: Sequence[Measurement]
+    pooled: Mapping[str, Figure]  # by metric
 
 
 @dataclass(frozen=True)
 class Measurer:
-    metrics: Sequence[str]
-    blocks: int  # that the examples are dealt into, for sampling errors
-    averages_sources: bool  # as the cells of a row validate on different domains
+    layout: Layout
 
-    def measure(self, model: Model, records: Records) -> Measurement:
-        record, part = records[model.candidate.trial], reported_part(model.rule, model.cell)
-        current = current_metrics(model.cell, record)
+    @property
+    def blocks(self) -> int:
+        return BLOCKS if len(self.layout.targets) <= MOST_DOMAINS else FEWER_BLOCKS
+
+    def measure(self, cell: Cell, model: Selection, records: Records) -> Measurement:
+        if isinstance(model, str):
+            return Measurement(cell, otherwise=model)
+        record, part = records[model.candidate.trial], reported_part(model.rule, cell)
+        current = current_metrics(cell, record)
         stored = model.predictions()
         held_out, validation = (
             stored if isinstance(stored, str) else stored.of(one) for one in (part, "validation")
@@ -90,10 +105,10 @@ class Measurer:
         values: dict[str, ByDomain | Value] = {
             name: found for name in GROUP_METRICS if (found := recorded(name, part))
         }
-        for name in self.metrics:
+        for name in self.layout.metrics:
             values[name] = values.get(name) or computed(name, part, held_out)
             # The curves spare scoring every source again, but a plugin may have been edited since.
-            source = name not in model.cell.metric_versions and recorded(name, "validation")
+            source = name not in cell.metric_versions and recorded(name, "validation")
             values[SOURCE + name] = self._of_sources(
                 source or computed(name, "validation", validation)
             )
@@ -102,12 +117,13 @@ class Measurer:
         for name in MATCH_METRICS:
             value = getattr(record.match_quality, name, None)
             values[name] = missing.NO_MATCHES if value is None else value
-        is_counted = isinstance(held_out, str) and "accuracy" in self.metrics
+        is_counted = isinstance(held_out, str) and "accuracy" in self.layout.metrics
         return Measurement(
-            model.cell,
+            cell,
             values,
-            errors=self._errors(model.cell, values, held_out),
+            errors=self._errors(cell, values, held_out),
             unfinished=model.unfinished,
+            has_predictions="predictions" in record.digests,
             not_finite=_not_finite(held_out),
             sizes=_sizes(record.history, part) if is_counted else {},
             held_out=held_out,
@@ -119,22 +135,23 @@ class Measurer:
             constant=None if isinstance(validation, str) else constant_answer(validation),
         )
 
-    def pool(self, cells: Sequence[Measurement]) -> Pooled:
+    def pool(self, cells: Sequence[Measurement]) -> SeedMeasurements:
         """Each metric on the held-out examples of all these cells together."""
         parts = [one.held_out for one in cells if not isinstance(one.held_out, str)]
         absent = next((one.held_out for one in cells if isinstance(one.held_out, str)), "")
         together = absent or (parts[0] if len(parts) == 1 else join_predictions(parts))
         recorded = cells[0].recorded_pooled if len(cells) == 1 else {}
-        found: Pooled = {}
-        for name in self.metrics:
+        found: dict[str, Figure] = {}
+        for name in self.layout.metrics:
             value = _or_undefined(_computed(Predictions.pooled, together, name))
             if isinstance(value, str) or isinstance(together, str) or not (code := code_of(name)):
                 found[name] = recorded.get(name, value), None
             else:
                 found[name] = value, from_predictions(together, slice(None), code, self.blocks)
-        return found
+        light = [replace(one, held_out=missing.NO_PREDICTIONS) for one in cells]
+        return SeedMeasurements(light, found)
 
-    def constant(self, cells: Sequence[Measurement]) -> tuple[list[Measurement], Pooled] | None:
+    def constant(self, cells: Sequence[Measurement]) -> SeedMeasurements | None:
         """The constant predictor on the examples of these cells, if their labels are known."""
         found = []
         with suppress(InputError):  # a plugin's metric may refuse a constant
@@ -142,16 +159,19 @@ class Measurer:
                 if isinstance(one.held_out, str) or one.constant is None:
                     return None
                 held_out = answered(one.held_out, one.constant)
-                values = {m: _computed(Predictions.by_domain, held_out, m) for m in self.metrics}
+                values = {
+                    m: _computed(Predictions.by_domain, held_out, m) for m in self.layout.metrics
+                }
                 if not one.cell.targets and isinstance(groups := values.get(WORST_GROUP), dict):
                     values[WORST_GROUP] = {"test": combine(groups.values(), "worst", True)}
                 errors = self._errors(one.cell, values, held_out)
                 found.append(Measurement(one.cell, values, errors=errors, held_out=held_out))
-            return found, self.pool(found)
+            return self.pool(found)
         return None
 
     def _of_sources(self, values: ByDomain | str) -> ByDomain | Value:
-        if isinstance(values, str) or not self.averages_sources:
+        """Their mean, where the cells of a row validate on different domains."""
+        if isinstance(values, str) or self.layout.folds == 1:
             return values
         return _or_undefined(combine(values.values(), "average", True))
 
@@ -161,7 +181,7 @@ class Measurer:
         if isinstance(held_out, str):
             return {}
         found, rows = {}, held_out.rows_by_domain()
-        for name in {*self.metrics, WORST_GROUP} & values.keys():
+        for name in {*self.layout.metrics, WORST_GROUP} & values.keys():
             own, code = values[name], code_of(name)
             is_one_test = name == WORST_GROUP and not cell.targets
             # Where it takes probabilities that were not kept, the values are the recorded ones.

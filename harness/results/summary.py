@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.leaderboard import Leaderboard, Row
+from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.missing import NOT_RUN
+from dgbench.harness.results.rows import Row
 from dgbench.harness.results.stats.estimates import Estimate, average
 from dgbench.harness.results.stats.verdicts import Column, judge
 

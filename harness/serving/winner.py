@@ -11,7 +11,7 @@ from dgbench.harness.reporting.text.captions import main_title
 from dgbench.harness.reporting.text.findings import findings, outdated
 from dgbench.harness.reporting.text.words import count
 from dgbench.harness.results.evaluation import evaluate
-from dgbench.harness.results.leaderboard import Leaderboard, leaderboards
+from dgbench.harness.results.leaderboard import Leaderboard, leaderboard
 from dgbench.harness.results.models import Model, selected_models
 from dgbench.harness.results.selection import validation_metric
 from dgbench.harness.results.sources.cells import StoredCell
@@ -32,7 +32,7 @@ def winner_of(
 
     cell, metric = winner.cell, validation_metric(winner.record)
     asked = [cell.metrics[0], metric, *["accuracy"] * (cell.task == "classification")]
-    (board,) = leaderboards(evaluate(row, ["source-val"], asked), "source-val")
+    board = leaderboard(evaluate(row, ["source-val"], asked)[0], "source-val")
     main = board.main_column(board.headline)[winner.label]
     why_outdated = outdated(board.rows[0].outdated)
     notes = [why_outdated] if why_outdated else []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.records import GalleryRow
 from dgbench.harness.reporting.figures.plots import model_title
-from dgbench.harness.results.evaluation import MOST_DOMAINS
+from dgbench.harness.results.layout import MOST_DOMAINS
 from dgbench.harness.results.leaderboard import Leaderboard
 
 GALLERIES = 4

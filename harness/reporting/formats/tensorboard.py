@@ -11,7 +11,7 @@ from types import ModuleType
 
 from dgbench.harness.core.records import History, TrialRecord
 from dgbench.harness.metrics.domains import combine
-from dgbench.harness.results.evaluation import MOST_DOMAINS
+from dgbench.harness.results.layout import MOST_DOMAINS
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.trials import Trial
 

@@ -11,9 +11,10 @@ from dgbench.harness.reporting.text.captions import pool_of
 from dgbench.harness.reporting.text.findings import findings, outdated
 from dgbench.harness.reporting.text.openings import opening
 from dgbench.harness.results.columns import AVERAGE
-from dgbench.harness.results.leaderboard import Leaderboard, Row
+from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.metrics import STABLE_METRICS
 from dgbench.harness.results.published import published
+from dgbench.harness.results.rows import Row
 
 
 def data_rows(report: Report) -> list[dict[str, Any]]:
