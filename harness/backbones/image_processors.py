@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dgbench.harness.backbones.framing import Framing
 from dgbench.harness.core.settings import Settings
+from dgbench.harness.readers.images.framing import Framing
 
 OBLONG = (96, 64)
 CONVNEXT_SQUEEZES_FROM = 384  # px

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dgbench.harness.backbones.framing import Framing
 from dgbench.harness.backbones.hub import (
     CONFIG,
     PICKLED,
@@ -28,6 +27,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import BACKBONES, register_backbone
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.identity.pins import pin_pipeline
+from dgbench.harness.readers.images.framing import Framing
 
 HUB, FOLDER = "hf-hub", "local-dir"
 OVERLAY = "pretrained_cfg_overlay"

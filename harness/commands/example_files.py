@@ -3,12 +3,10 @@
 import contextlib
 from collections.abc import Iterable, Mapping
 
-from dgbench.harness.core.dataset import ImageArray, ImageFiles
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import example_names, load_examples
-from dgbench.harness.data.thumbnails import SIZE, thumbnail
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.readers.images.decoding import read_image
 from dgbench.harness.reporting.answers import Miss
 from dgbench.harness.results.store import Store, examples_file
 
@@ -27,13 +25,9 @@ def save_thumbnail(scenarios: Mapping[str, Scenario], store: Store, miss: Miss) 
     """`scenarios` are by cell key. Rows of other runs keep the pictures that they have."""
     cell = miss.model.cell
     scenario = scenarios.get(cell.key)
-    if scenario is None or scenario.kind != "images" or miss.thumbnail():
+    if scenario is None or scenario.image_size is None or miss.thumbnail():
         return
     with contextlib.suppress(InputError):  # a file that is gone costs the report only its picture
-        inputs, place = load_examples(scenario.dataset, cell.seed).inputs, miss.place
-        if isinstance(inputs, ImageFiles):
-            content = inputs.contents[place] if inputs.contents else None
-            pixels = read_image(inputs.paths[place], SIZE, inputs.pixel_range, content)
-            store.write(miss.thumbnail_file, thumbnail(pixels))
-        elif isinstance(inputs, ImageArray):
-            store.write(miss.thumbnail_file, thumbnail(inputs.pixels[place]))
+        inputs = modality_of(load_examples(scenario.dataset, cell.seed).inputs)
+        if picture := inputs.thumbnail(miss.place):
+            store.write(miss.thumbnail_file, picture)

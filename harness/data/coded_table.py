@@ -2,6 +2,7 @@
 
 import weakref
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,3 +110,17 @@ def _first_of_each(codes: Indices) -> Indices:
     first = np.full(codes.max(initial=-1) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     return first[codes]
+
+
+def distinct_texts(values: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str | None]]:
+    """Each value's place in a list of texts, with None for a blank. A missing one's is -1."""
+    if isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype) or values.dtype.kind in "iub":
+        codes, distinct = pd.factorize(values)
+        texts = [str(value) for value in distinct.tolist()]
+    elif pd.api.types.infer_dtype(values, skipna=True) == "empty":
+        codes, texts = np.full(len(values), -1), []
+    else:  # one by one, as values that are equal may be written differently: 1, 1.0 and True
+        seen: dict[str, int] = {}
+        codes = np.array([seen.setdefault(str(value), len(seen)) for value in values.tolist()])
+        codes[values.isna()], texts = -1, list(seen)
+    return codes, [*(text if text.strip() else None for text in texts), None]

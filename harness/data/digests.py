@@ -1,4 +1,4 @@
-"""A digest of loaded examples, by their values alone: no file name or dtype shows in it."""
+"""Digests of tables and arrays, by their values alone: no file name or dtype shows in it."""
 
 import hashlib
 import json
@@ -9,25 +9,13 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.data.validation import distinct_texts
+from dgbench.harness.data.coded_table import distinct_texts
 
 ROWS_AT_ONCE = 2**15
 
 
-def examples_digest(examples: Examples) -> str:
-    inputs = examples.inputs
-    table = _frame_digest(examples.table.drop(columns=["origin", "copy_of"], errors="ignore"))
-    if isinstance(inputs, ImageFiles):
-        return digest([table, inputs.size, *(inputs.pixel_range or ())])
-    if isinstance(inputs, ImageArray):
-        return digest([table, inputs.size, inputs.pixels.shape, _array_digest(inputs.pixels)])
-    option = inputs.standardize if isinstance(inputs, Rows) else inputs.max_tokens
-    return digest([table, option, _frame_digest(inputs.frame)])
-
-
-def _frame_digest(frame: pd.DataFrame) -> str:
+def frame_digest(frame: pd.DataFrame) -> str:
     return digest([[str(name), _column_digest(values)] for name, values in frame.items()])
 
 
@@ -35,7 +23,7 @@ def _column_digest(values: "pd.Series[Any]") -> str:
     if not pd.api.types.is_numeric_dtype(values):
         return _texts_digest(*distinct_texts(values))
     numbers = values.to_numpy(float, na_value=np.nan)
-    return _array_digest(np.where(np.isnan(numbers), np.nan, numbers))
+    return array_digest(np.where(np.isnan(numbers), np.nan, numbers))
 
 
 def _texts_digest(codes: NDArray[np.intp], texts: list[str | None]) -> str:
@@ -51,5 +39,5 @@ def _texts_digest(codes: NDArray[np.intp], texts: list[str | None]) -> str:
     return content.hexdigest()[:16]
 
 
-def _array_digest(array: NDArray[Any]) -> str:
+def array_digest(array: NDArray[Any]) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
@@ -10,23 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 from pydantic_core import to_jsonable_python
 
-from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles
+from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.data.cache.images import is_refused, survey_images
-from dgbench.harness.data.digests import examples_digest
-from dgbench.harness.data.duplicates.search import Thumbnails, find_copies
-from dgbench.harness.data.duplicates.sketches import thumbnail
+from dgbench.harness.data.digests import frame_digest
+from dgbench.harness.data.duplicates.search import find_copies
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.messages import listed
 from dgbench.harness.data.spelling import merge_spellings
-from dgbench.harness.data.validation import check_structure, locate, normalise, origins
-from dgbench.harness.readers.cpus import usable_cpus
-from dgbench.harness.readers.images.embedded import is_cached_image
-from dgbench.harness.readers.images.folders import printable
-from dgbench.harness.readers.images.pixel_ranges import range_doubt
+from dgbench.harness.data.validation import check_structure, normalise
 
 ROLES = {"sources", "targets", "validation_domains"}  # the settings that divide the domains
 REMEMBERED = 4  # how many loaded datasets a process keeps
@@ -107,27 +101,17 @@ def fingerprint(dataset: Dataset) -> str:
     return loaded.verified_as
 
 
+def examples_digest(examples: Examples) -> str:
+    table = frame_digest(examples.table.drop(columns=["origin", "copy_of"], errors="ignore"))
+    return digest([table, *modality_of(examples.inputs).identity()])
+
+
 def example_names(examples: Examples) -> "pd.Series[str]":
     """Each example's file or row, without the folders that all of them share."""
-    if isinstance(examples.inputs, ImageFiles) and not is_cached_image(examples.inputs.paths[0]):
-        names = pd.Series([printable(path) for path in examples.inputs.paths])
-    else:
-        names = origins(examples.table)
+    names = modality_of(examples.inputs).names(examples.table)
     shared = os.path.commonprefix([names.min(), names.max()])  # noqa: RUF071
     start = shared.rfind(os.sep) + 1 if Path(shared).is_absolute() else 0
     return names.str.slice(start).rename("example")
-
-
-def select_examples(examples: Examples, rows: NDArray[np.int64]) -> Examples:
-    inputs = examples.inputs
-    if isinstance(inputs, ImageFiles):
-        contents = inputs.contents and [inputs.contents[row] for row in rows]
-        inputs = replace(inputs, paths=[inputs.paths[row] for row in rows], contents=contents)
-    elif isinstance(inputs, ImageArray):
-        inputs = replace(inputs, pixels=inputs.pixels[rows])
-    else:
-        inputs = replace(inputs, frame=inputs.frame.iloc[rows].reset_index(drop=True))
-    return Examples(examples.table.iloc[rows].reset_index(drop=True), inputs, examples.warnings)
 
 
 def _key(dataset: Dataset, seed: int) -> tuple[type, str, int | None]:
@@ -155,57 +139,24 @@ def _load(dataset: Dataset, seed: int) -> _Loaded:
     pa.default_memory_pool().release_unused()  # a large table's cells, which are now read
     check_structure(examples, type(dataset).__name__)
     table, bad_rows, faults = normalise(examples, dataset.task)
-    inputs, warnings = examples.inputs, list(examples.warnings)
-    warnings += merge_spellings(table)
+    warnings = [*examples.warnings, *merge_spellings(table)]
     title = "Examples to correct or remove"
     if hasattr(dataset, "skip_unlabelled") and table["label"].isna().any():
         title += "; `skip_unlabelled: true` leaves out those without a label"
     problems = [listed(title, islice(faults, MOST_LISTED), len(bad_rows))] if len(bad_rows) else []
 
-    unreadable: dict[int, str] = {}
-    seen: Thumbnails = {}
-
-    def view(content: str, image: NDArray[np.uint8]) -> None:
-        seen[content] = thumbnail(image)
-
-    if isinstance(inputs, ImageFiles):
-        inputs = replace(inputs, paths=[_absolute(path) for path in inputs.paths])
-        # All cores: whoever else needs these images is waiting for them.
-        entries = survey_images(inputs, min(usable_cpus(), 16), view)
-        inputs = replace(inputs, contents=[entry.content for entry in entries])
-        table["content"] = pd.Series(inputs.contents, dtype=object)
-        for row, entry in enumerate(entries):
-            if is_refused(inputs, entry):
-                file, origin = printable(entry.path), locate(table, row)
-                is_enough = origin == file or is_cached_image(entry.path)
-                place = origin if is_enough else f"{file} ({origin})"
-                unreadable[row] = f"{place}: {entry.problem}"
-        if cut := [printable(e.path) for e in entries if e.problem and not is_refused(inputs, e)]:
-            warnings.append(listed("Truncated JPEGs, read as far as they go", cut))
-        if doubt := range_doubt([e.span for e in entries if e.span], inputs.pixel_range):
-            warnings.append(doubt)
-        if unreadable and inputs.skip_unreadable and len(unreadable) < len(table):
-            warnings.append(listed("Unreadable images skipped", unreadable.values()))
-        elif unreadable:
-            advice = "" if inputs.skip_unreadable else ", or leave out with `skip_unreadable: true`"
-            title = f"Unreadable images to repair{advice}"
-            if len(unreadable) == len(table) and hasattr(dataset, "root"):
-                title = "No image can be read. Check `root`, where their paths start"
-            problems.append(listed(title, unreadable.values()))
-
-    examples = Examples(table, inputs, warnings)
-    if dropped := [*bad_rows, *unreadable]:
-        examples = select_examples(examples, np.setdiff1d(np.arange(len(table)), dropped))
+    inputs = modality_of(examples.inputs)
+    defects = inputs.decode(table, dataset)
+    problems += defects.errors
+    if dropped := [*bad_rows, *defects.unusable]:
+        kept = np.setdiff1d(np.arange(len(table)), dropped)
+        table, inputs = table.iloc[kept].reset_index(drop=True), inputs.select(kept)
     if not problems:
         # Near copies in a generated set are what it was drawn to show.
-        copies = find_copies(examples, near=not dataset.generated, seen=seen)
+        copies = find_copies(table, inputs, near=not dataset.generated)
         if (copies != np.arange(len(copies))).any():
-            examples.table["copy_of"] = copies
-    return _Loaded(examples, problems)
-
-
-def _absolute(path: str | Path) -> Path:
-    return (path if isinstance(path, Path) else Path(path)).absolute()
+            table["copy_of"] = copies
+    return _Loaded(Examples(table, inputs.inputs, warnings + defects.warnings), problems)
 
 
 def _fingerprint(dataset: Dataset, content: str) -> str:

@@ -1,8 +1,12 @@
-"""Lists in messages about data, which stay short however much is wrong."""
+"""Places and lists in messages about data, which stay short however much is wrong."""
 
 from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
 
 from dgbench.harness.core.names import natural_order
+from dgbench.harness.readers.images.folders import printable
 
 NAMES_SHOWN = 8
 LINES_SHOWN = 5
@@ -40,3 +44,20 @@ def shortened(message: str) -> str:
         elif depth == LINES_SHOWN + 1:
             shown.append("  ... `dgbench data check --all` lists the rest.")
     return "\n".join(shown)
+
+
+def locate(table: pd.DataFrame, row: Any) -> str:
+    """An example's file or row, for messages."""
+    return _place(table["origin"][row], row)
+
+
+def origins(table: pd.DataFrame) -> "pd.Series[str]":
+    """As `locate`, for every example."""
+    given = table["origin"]
+    if isinstance(given.dtype, pd.StringDtype) and given.fillna("").ne("").all():
+        return given
+    return pd.Series([_place(origin, row) for row, origin in given.items()])
+
+
+def _place(origin: Any, row: Any) -> str:
+    return printable(origin) if isinstance(origin, str) and origin else f"example {row}"

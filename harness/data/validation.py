@@ -1,17 +1,18 @@
 """Holds what a dataset's `load` returns to the contract, and gives its table one form."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Inputs, Rows, Texts
+from dgbench.harness.core.dataset import Examples
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.settings import TaskKind
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.data.coded_table import distinct_texts
+from dgbench.harness.data.inputs.kinds import MODALITIES, modality_of
+from dgbench.harness.data.messages import locate, origins
 from dgbench.harness.readers.tables.columns import SPLITS, numbers
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import TableFormat
@@ -39,17 +40,17 @@ def normalise(
     examples: Examples, task: TaskKind = "classification"
 ) -> tuple[pd.DataFrame, NDArray[np.int64], Iterator[str]]:
     """The table in the form that `load_examples` gives, its bad rows, and what ails each."""
-    given = examples.table.reset_index(drop=True)
+    given, inputs = examples.table.reset_index(drop=True), modality_of(examples.inputs)
     absent = pd.Series(np.full(len(given), None), dtype=object)
     table = pd.DataFrame(dict.fromkeys((*REQUIRED, *OPTIONAL, "content"), absent), copy=False)
     for name in ("object", "split_group"):
         if name in given:
-            table[name] = as_text(given[name])
+            table[name] = _as_text(given[name])
     if "origin" in given:
         is_text = isinstance(given["origin"].dtype, pd.StringDtype)
-        table["origin"] = given["origin"] if is_text else as_text(given["origin"])
-    elif isinstance(examples.inputs, ImageFiles):
-        table["origin"] = pd.Series([str(path) for path in examples.inputs.paths], dtype=object)
+        table["origin"] = given["origin"] if is_text else _as_text(given["origin"])
+    elif files := inputs.origins():
+        table["origin"] = pd.Series(files, dtype=object)
     table["domain"] = _names(given["domain"])
     table["label"] = (
         _values(given["label"], table) if task == "regression" else _names(given["label"])
@@ -64,13 +65,7 @@ def normalise(
             [bool(text and not split) for text, split in zip(spelt, known, strict=True)]
         )
         faults[UNKNOWN_SPLIT] = strange[codes]
-    if isinstance(examples.inputs, Rows):
-        for column, values in examples.inputs.frame.items():
-            if (
-                values.dtype.kind == "f"
-                and (infinite := np.isinf(values.to_numpy(float, na_value=np.nan))).any()
-            ):
-                faults[f"'{column}' is infinite"] = infinite
+    faults |= inputs.bad_values()
 
     def described(row: int) -> str:
         found = (
@@ -84,41 +79,10 @@ def normalise(
     return table, bad_rows, (described(int(row)) for row in bad_rows)
 
 
-def distinct_texts(values: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str | None]]:
-    """Each value's place in a list of texts, with None for a blank. A missing one's is -1."""
-    if isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype) or values.dtype.kind in "iub":
-        codes, distinct = pd.factorize(values)
-        texts = [str(value) for value in distinct.tolist()]
-    elif pd.api.types.infer_dtype(values, skipna=True) == "empty":
-        codes, texts = np.full(len(values), -1), []
-    else:  # one by one, as values that are equal may be written differently: 1, 1.0 and True
-        seen: dict[str, int] = {}
-        codes = np.array([seen.setdefault(str(value), len(seen)) for value in values.tolist()])
-        codes[values.isna()], texts = -1, list(seen)
-    return codes, [*(text if text.strip() else None for text in texts), None]
-
-
-def as_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
+def _as_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
     """Strings, with None for a missing or blank value."""
     codes, texts = distinct_texts(values)
     return pd.Series(np.array(texts, object)[codes], dtype=object)
-
-
-def locate(table: pd.DataFrame, row: Any) -> str:
-    """An example's file or row, for messages."""
-    return _place(table["origin"][row], row)
-
-
-def origins(table: pd.DataFrame) -> "pd.Series[str]":
-    """As `locate`, for every example."""
-    given = table["origin"]
-    if isinstance(given.dtype, pd.StringDtype) and given.fillna("").ne("").all():
-        return given
-    return pd.Series([_place(origin, row) for row, origin in given.items()])
-
-
-def _place(origin: Any, row: Any) -> str:
-    return printable(origin) if isinstance(origin, str) and origin else f"example {row}"
 
 
 def _names(values: "pd.Series[Any]") -> "pd.Series[str]":
@@ -150,42 +114,13 @@ def _table_problems(table: pd.DataFrame) -> list[str]:
 
 
 def _input_problems(examples: Examples) -> list[str]:
-    inputs = examples.inputs
-    if problem := _form_problem(inputs):
+    if not isinstance(examples.inputs, tuple(MODALITIES)):
+        *others, last = (given.__name__ for given in MODALITIES)
+        found = type(examples.inputs).__name__
+        return [f"`inputs` must be {', '.join(others)} or {last}, not {found}"]
+    inputs = modality_of(examples.inputs)
+    if problem := inputs.contract_problem():
         return [problem]
-    if isinstance(inputs, ImageArray):
-        count = len(inputs.pixels)
-    else:
-        count = len(inputs.paths if isinstance(inputs, ImageFiles) else inputs.frame)
-    if count != len(examples.table):
-        return [f"`table` has {len(examples.table)} rows, but there are {count} inputs"]
+    if len(inputs) != len(examples.table):
+        return [f"`table` has {len(examples.table)} rows, but there are {len(inputs)} inputs"]
     return []
-
-
-def _form_problem(inputs: Inputs) -> str | None:
-    match inputs:
-        case ImageArray(pixels) if not isinstance(pixels, np.ndarray) or pixels.dtype != np.uint8:
-            found = getattr(pixels, "dtype", type(pixels).__name__)
-            return f"`pixels` must be a NumPy array of uint8 (0 to 255), not {found}"
-        case ImageArray(pixels) if pixels.ndim != 4 or pixels.shape[1] not in (1, 3):
-            return (
-                "`pixels` must be shaped (examples, 1 or 3 channels, height, width), "
-                f"not {pixels.shape}"
-            )
-        case ImageArray(size=None):
-            return None
-        case ImageArray(size=size) | ImageFiles(size=size) if type(size) is not int or size < 1:
-            return f"`size` must be a positive whole number of pixels, not {size!r}"
-        case ImageFiles(paths) if isinstance(paths, str) or not hasattr(paths, "__len__"):
-            return f"`paths` must be a list of files, not {type(paths).__name__}"
-        case ImageFiles(paths) if not all(isinstance(path, str | Path) for path in paths):
-            return "`paths` must hold a path for every example"
-        case Rows(frame) | Texts(frame) if not isinstance(frame, pd.DataFrame):
-            return f"`frame` must be a pandas DataFrame, not {type(frame).__name__}"
-        case Rows(frame) if frame.shape[1] == 0 or not frame.columns.is_unique:
-            return "`frame` must have at least one column, and no two of one name"
-        case Texts(frame) if frame.shape[1] not in (1, 2):
-            return f"`frame` must have one or two columns of text, not {frame.shape[1]}"
-        case ImageArray() | ImageFiles() | Rows() | Texts():
-            return None
-    return f"`inputs` must be ImageArray, ImageFiles, Rows or Texts, not {type(inputs).__name__}"

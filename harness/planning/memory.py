@@ -9,28 +9,25 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.networks import build_network, build_trunk
-from dgbench.harness.core.dataset import ImageArray, ImageFiles, InputKind, Rows
+from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.method import Network
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS, method_class
 from dgbench.harness.core.settings import Backbone
-from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.data.inputs.kinds import BY_KIND, modality_of
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.planning.hardware import Footprint, Hardware
 from dgbench.harness.planning.plan import CellPlan
 from dgbench.harness.planning.specs import preparations
-from dgbench.harness.training.inputs import chunk_size, input_form
 
 PROCESS = 1.1e9  # Python, torch and the other libraries
-LOADING = 4  # times a table's size: its text, its frame, its encoded rows and the splits
 BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
 MOST_TENSORS = 5000  # beyond this, it is Python's objects that fill the memory
 VOCABULARY = 20_000  # a longer side is that of a table of tokens, and not of a layer
@@ -100,19 +97,8 @@ def _extremes(cell: CellPlan) -> Iterator[TrialSpec]:
 def _measure_data(spec: TrialSpec) -> _Data:
     dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
     examples = load_examples(dataset, spec.seed)
-    inputs, count = examples.inputs, len(examples.table)
-    if isinstance(inputs, ImageArray | ImageFiles):  # the pixels of files are mapped, and shared
-        shape, size = input_form(inputs)[0], getattr(inputs, "pixels", np.empty(0)).nbytes
-    else:
-        spread = np.arange(0, count, count // 20_000 + 1)
-        sample = inputs.frame.iloc[spread]
-        size = LOADING * sample.memory_usage(deep=True).sum() * count / len(spread)
-        if isinstance(inputs, Rows):
-            shape = [len(RowEncoder.fit(inputs, spread).input_names)]
-        else:  # a token has about four characters
-            lengths = sum(texts.fillna("").astype(str).str.len() for _, texts in sample.items())
-            shape = [3, min(inputs.max_tokens, int(np.quantile(lengths, 0.9)) // 4 + 2)]
-            size += 4 * count * math.prod(shape)
+    inputs, count = modality_of(examples.inputs), len(examples.table)
+    shape, size = inputs.footprint()
     outputs = examples.table["label"].nunique() if dataset.task == "classification" else 1
     return _Data(inputs.kind, tuple(shape), count, outputs, size + BOOKKEEPING * count)
 
@@ -132,7 +118,7 @@ def _parts(spec: TrialSpec, data: _Data) -> dict[str, float]:
         batch *= min(train["domains_per_batch"] or domains, domains)
     share = 0.5 if train["precision"] == "bfloat16" else 1
     each = BOOKKEEPING + share * (network.saved + 2 * network.widest)
-    chunk = min(chunk_size(data.kind, data.shape, on_gpu=False), data.examples)
+    chunk = min(BY_KIND[data.kind].chunk_size(data.shape, on_gpu=False), data.examples)
     size = " or the dataset's image_size" * (data.kind == "images")
     return {
         f"the network. Lower its width, depth or lora.rank{size}, or name a smaller one": (

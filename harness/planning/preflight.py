@@ -3,9 +3,8 @@ a backbone that cannot take the study's inputs or its batches."""
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,20 +12,16 @@ from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.hub import first_line
 from dgbench.harness.backbones.lora import check_adapters
 from dgbench.harness.backbones.networks import build_features
-from dgbench.harness.core.backbone import BackboneFamily
-from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles, InputKind, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS, method_class
 from dgbench.harness.core.second_order import check_second_derivative
 from dgbench.harness.core.settings import Backbone, Training
-from dgbench.harness.data.cache.images import open_images
-from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.data.inputs.kinds import modality_of
+from dgbench.harness.data.inputs.modality import Modality
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.data.splits import make_split
-
-SAMPLED_TEXTS = 1000
 
 log = logging.getLogger("dgbench")
 
@@ -46,12 +41,16 @@ def try_backbone(spec: TrialSpec) -> None:
     backbone = Backbone(**spec.backbone)
     dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
     examples = load_examples(dataset, spec.seed)
-    family = family_of(backbone, examples.inputs.kind)
-    if isinstance(examples.inputs, ImageFiles) and not backbone.frozen:
-        open_images(examples.inputs, torch.get_num_threads())  # decoded once, not by every trial
+    inputs, train = (
+        modality_of(examples.inputs),
+        make_split(examples.table, dataset, spec.seed).train,
+    )
+    family = family_of(backbone, inputs.kind)
+    if not backbone.frozen:
+        inputs.fill_cache(torch.get_num_threads())
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         try:
-            batch = _hardest_batch(spec, dataset, examples, family)
+            batch = torch.from_numpy(inputs.hardest_batch(train, family))
             features = build_features(family, batch.shape[1:], announce=log.info)
             shape = list(features.eval()(batch).shape[1:])
             if backbone.lora:
@@ -59,7 +58,7 @@ def try_backbone(spec: TrialSpec) -> None:
         except InputError:
             raise
         except Exception as error:  # a library's or a plugin's, of any kind
-            raise InputError(_explain(error, backbone, examples.inputs.kind)) from error
+            raise InputError(_explain(error, backbone, inputs)) from error
         if shape != [features.n_features]:
             raise InputError(
                 f"Backbone '{backbone.name}' gives features shaped {shape}, not vectors of "
@@ -71,42 +70,11 @@ def try_backbone(spec: TrialSpec) -> None:
             check_second_derivative(features.eval(), batch, backbone.name, spec.method.name)
 
 
-def _hardest_batch(
-    spec: TrialSpec, dataset: Dataset, examples: Examples, family: BackboneFamily
-) -> Tensor:
-    inputs = examples.inputs
-    if isinstance(inputs, ImageFiles):
-        return torch.zeros(2, 3, inputs.size, inputs.size)
-    if isinstance(inputs, ImageArray):
-        channels, height, width = inputs.pixels.shape[1:]
-        return torch.zeros(2, channels, inputs.size or height, inputs.size or width)
-    if isinstance(inputs, Texts):
-        return _hardest_texts(inputs, family)
-    train = make_split(examples.table, dataset, spec.seed, spec.left_out, spec.refit).train
-    return torch.zeros(2, len(RowEncoder.fit(inputs, train).input_names))
-
-
-def _hardest_texts(texts: Texts, family: BackboneFamily) -> Tensor:
-    """Of the longest texts and a spread of others: the most tokens, and the highest token id."""
-    lengths = sum(column.fillna("").astype(str).str.len() for _, column in texts.frame.items())
-    by_length = np.argsort(np.asarray(lengths))
-    spread = by_length[:: len(by_length) // SAMPLED_TEXTS + 1]
-    sample = texts.frame.iloc[np.union1d(spread, by_length[-100:])]
-    tokens = torch.tensor(family.tokenize(replace(texts, frame=sample)))
-    return tokens[[int(tokens[:, 1].sum(1).argmax()), int(tokens[:, 0].amax(1).argmax())]]
-
-
-def _explain(error: Exception, backbone: Backbone, kind: InputKind) -> str:
-    advice = {
-        "images": "the dataset's image_size and the backbone's options",
-        "rows": "the backbone's options",
-        "text": "that it is a text encoder, that its tokenizer is its own, and that it takes the "
-        "dataset's max_tokens",
-    }[kind]
+def _explain(error: Exception, backbone: Backbone, inputs: Modality[Any]) -> str:
     weights = ", and that its weights can be downloaded" if backbone.pretrained else ""
     return (
-        f"Backbone '{backbone.name}' failed on the dataset's {kind} ({type(error).__name__}: "
-        f"{first_line(error)}). Check {advice}{weights}."
+        f"Backbone '{backbone.name}' failed on the dataset's {inputs.kind} "
+        f"({type(error).__name__}: {first_line(error)}). Check {inputs.to_check}{weights}."
     )
 
 

@@ -10,16 +10,9 @@ from dgbench.harness.config.reading import Study
 from dgbench.harness.config.schema import StudyEntry
 from dgbench.harness.core.dataset import (
     Dataset,
-    Examples,
-    ImageArray,
-    ImageFiles,
     InputKind,
-    Inputs,
-    Rows,
-    Texts,
 )
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Finding
 from dgbench.harness.core.match_tables import has_true_matches
 from dgbench.harness.core.records import Component
@@ -34,11 +27,13 @@ from dgbench.harness.data.check.split_leakage import (
 )
 from dgbench.harness.data.coded_table import TEST, code_table
 from dgbench.harness.data.duplicates import search
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import ROLES, fingerprint, load_examples
 from dgbench.harness.data.messages import shortened
 from dgbench.harness.data.roles import Roles
 from dgbench.harness.data.splits import NothingToTrainOn, Split, make_split, thinned
 from dgbench.harness.identity.code import code_version
+from dgbench.harness.identity.data import data_key
 
 
 @dataclass(frozen=True)
@@ -68,9 +63,7 @@ class Scenario:
 
     @property
     def data_key(self) -> str:
-        # Rows that chose on different domains are different studies of the data.
-        content = [self.component.name, self.component.version, self.fingerprint]
-        return digest([*content, *self.validation_domains, *self.handling])
+        return data_key(self.component, self.fingerprint, self.validation_domains, self.handling)
 
     def for_image_size(self, size: int | None) -> Self:
         """The scenario at the size that a backbone expects, unless the study chose a size."""
@@ -142,9 +135,9 @@ def _scenarios(
         named = {"sources": sources, "validation_domains": roles.validating or None}
         settled = dataset.model_copy(update={**named, "targets": targets or "none"})
         examples = load_examples(settled, seed)
-        inputs, kind = examples.inputs, examples.inputs.kind
-        if kind != "images" and dataset.augment != Augmentation():
-            raise InputError(f"`augment` is for images, and these are {kind}. Remove it.")
+        inputs = modality_of(examples.inputs)
+        if inputs.image_size is None and dataset.augment != Augmentation():
+            raise InputError(f"`augment` is for images, and these are {inputs.kind}. Remove it.")
         if few is None or dataset.generated:
             few = thinned(examples.table, settled)
         settled, split, leaks = _split(few, examples.table, settled, seed)
@@ -158,14 +151,14 @@ def _scenarios(
             dataset=settled,
             component=component,
             fingerprint=content,
-            kind=kind,
+            kind=inputs.kind,
             has_objects=has_objects,
             sources=settled.sources or [],
             targets=targets,
-            image_size=_image_size(inputs),
-            text_pairs=isinstance(inputs, Texts) and inputs.frame.shape[1] == 2,
+            image_size=inputs.image_size,
+            text_pairs=inputs.are_pairs,
             findings=(*leaks, *findings),
-            handling=_handling(examples, dataset),
+            handling=(*_split_versions(examples.table, dataset), *inputs.versions(dataset)),
             _fingerprints=by_size,
         )
 
@@ -195,18 +188,8 @@ def _split(
     )
 
 
-def _handling(examples: Examples, dataset: Dataset) -> tuple[str, ...]:
-    """Only where they apply, so that a better one leaves all other trials their ids."""
-    inputs, coded = examples.inputs, code_table(examples.table)
+def _split_versions(table: pd.DataFrame, dataset: Dataset) -> list[str]:
+    """Only where it applies, so that a better search leaves all other trials their ids."""
+    coded = code_table(table)
     is_tied = coded.has_units or (coded.objects.max() >= 0 and TEST in coded.marks)
-    steps = {
-        f"splits {search.VERSION}": is_tied and not dataset.generated,
-        "encoding 2": isinstance(inputs, Rows) and (inputs.standardize or not dataset.generated),
-    }
-    return tuple(step for step, applies in steps.items() if applies)
-
-
-def _image_size(inputs: Inputs) -> int | None:
-    if isinstance(inputs, ImageArray):
-        return inputs.size or min(inputs.pixels.shape[2:])
-    return inputs.size if isinstance(inputs, ImageFiles) else None
+    return [f"splits {search.VERSION}"] if is_tied and not dataset.generated else []

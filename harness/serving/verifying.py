@@ -2,16 +2,13 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from dgbench.harness.core.dataset import ImageArray, ImageFiles, Inputs
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.core.registry import DATASETS
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import load_verified
 from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.serving.predicting import predict
@@ -36,7 +33,7 @@ def verify(record: TrialRecord, stored: Predictions | None, model: Path) -> int:
     log = logging.getLogger("dgbench")
     was_disabled, log.disabled = log.disabled, True  # its warnings would be about the sample
     try:
-        answers = predict(model, _as_given(examples.inputs, sample.example))
+        answers = predict(model, modality_of(examples.inputs).as_given(sample.example))
     finally:
         log.disabled = was_disabled
     outputs = sample.outputs
@@ -53,17 +50,3 @@ def verify(record: TrialRecord, stored: Predictions | None, model: Path) -> int:
             "Run the study into a new folder, or export with --refit."
         )
     return len(sample)
-
-
-def _as_given(inputs: Inputs, places: Indices) -> Any:
-    """In a form that `predict` takes."""
-    if isinstance(inputs, ImageFiles):
-        return [inputs.paths[place] for place in places]
-    if isinstance(inputs, ImageArray):
-        images = inputs.pixels[places].transpose(0, 2, 3, 1)
-        return [image[..., 0] if image.shape[2] == 1 else image for image in images]
-    frame, options = inputs.frame.iloc[places], inputs.read_options
-    if "vector_column" in options:
-        return frame.to_numpy()
-    dates = options.get("date_columns", ())  # held as days
-    return frame.assign(**{key: pd.to_datetime(frame[key] * 86_400e6, unit="us") for key in dates})

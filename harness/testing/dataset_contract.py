@@ -10,12 +10,12 @@ from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.data.check.report import inspect_data
-from dgbench.harness.data.digests import examples_digest
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import (
+    examples_digest,
     fingerprint,
     forget_examples,
     load_examples,
-    select_examples,
 )
 from dgbench.harness.plugins.loader import load_named
 
@@ -80,4 +80,6 @@ def _fresh(dataset: Dataset, seed: int) -> Examples:
 def _training_part(examples: Examples, sources: list[str]) -> str:
     table = examples.table
     rows = table.index[table["domain"].isin(sources) & (table["split"] != "test")]
-    return examples_digest(select_examples(examples, rows.to_numpy()))
+    return examples_digest(
+        Examples(table.loc[rows], modality_of(examples.inputs).take(rows.to_numpy()))
+    )

@@ -28,14 +28,14 @@ def open_features(spec: TrialSpec, train: Indices, device: torch.device) -> Devi
         return batch
 
     return DeviceInputs(
-        "rows",
-        [len(centre)],
-        device,
-        len(features.examples.table),
-        gather,
-        centre.nbytes,
-        features.backbone.views,
-        preprocessing=features.preprocessing | {"frozen": fitted.model_dump()},
+        kind="rows",
+        shape=[len(centre)],
+        device=device,
+        count=len(features.inputs),
+        gather=gather,
+        bytes_each=centre.nbytes,
+        views=features.backbone.views,
+        preprocessing=features.inputs.preprocessing | {"frozen": fitted.model_dump()},
         input_names=[f"feature {number}" for number in range(len(centre))],
         categorical=[False] * len(centre),
     )

@@ -1,24 +1,23 @@
 """A dataset's features under a frozen backbone: their keys in the cache, and what it lacks."""
 
 import hashlib
-import json
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 
 import numpy as np
 
-from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows, Texts
+from dgbench.harness.core.dataset import Examples
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.core.settings import Augmentation, Backbone
 from dgbench.harness.data.cache.features import KEY, FeatureCache, Keys, Vectors
+from dgbench.harness.data.inputs.kinds import modality_of
+from dgbench.harness.data.inputs.modality import Freezable
 from dgbench.harness.data.loading import load_verified
 from dgbench.harness.identity.backbones import trunk_identity
-from dgbench.harness.readers.images.decoding import DECODER
 from dgbench.harness.training.augment import FALLBACK_VIEW
-from dgbench.harness.training.inputs import chunk_size, input_form
 
 FEATURES_VERSION = 1  # raise it when the same backbone and example would give other features
 # The batches that are computed and stored together. Each holds places in `FeatureSet.keys`.
@@ -38,33 +37,28 @@ class FeatureSet:
         self.examples = load_verified(dataset, spec.seed, spec.fingerprint, roles)
         self.backbone, self.precision = Backbone(**spec.backbone), spec.train["precision"]
         self.augmentation = FALLBACK_VIEW if dataset.augment == Augmentation() else dataset.augment
-        inputs = self.examples.inputs
-        assert not isinstance(inputs, Rows)
-        self.kind = inputs.kind
-        self.shape, self.preprocessing = input_form(inputs)
+        inputs = modality_of(self.examples.inputs)
+        assert isinstance(inputs, Freezable)
+        self.inputs, self.kind, self.shape = inputs, inputs.kind, inputs.shape
 
-        reading = [self.shape, *map(self.preprocessing.get, ("stored", "pixel_range"))]
-        decoder = DECODER if isinstance(inputs, ImageFiles) else None
+        reading = [self.shape, *map(inputs.preprocessing.get, ("stored", "pixel_range"))]
         trunk = trunk_identity(self.backbone)
         self.cache = FeatureCache(
-            digest([FEATURES_VERSION, trunk, reading, decoder, self.precision])
+            digest([FEATURES_VERSION, trunk, reading, inputs.decoder, self.precision])
         )
 
-        plain, settings = _content_keys(self.examples), self.augmentation.model_dump()
+        plain, settings = self._content_keys(), self.augmentation.model_dump()
         views = [_mixed(plain, [settings, view + 1]) for view in range(self.backbone.views)]
         self.keys = np.concatenate([plain, *views])  # view v of example i is at v * examples + i
 
     def portions(self, places: Indices, on_gpu: bool) -> list[Portion]:
         """No batch mixes domains or given splits, so that nothing held out can change a training
-        example's features, even by rounding. Texts of like length go together, to pad little."""
-        table, inputs = self.examples.table, self.examples.inputs
+        example's features, even by rounding."""
+        table = self.examples.table
         rows = places % len(table)
         groups = table.groupby(["domain", "split"], dropna=False).ngroup().to_numpy()[rows]
-        lengths = np.zeros(len(table))
-        if isinstance(inputs, Texts):
-            lengths += [sum(map(len, texts)) for texts in _texts(inputs)]
-        order = np.lexsort((self.keys[places], lengths[rows], groups))
-        size = chunk_size(self.kind, self.shape, on_gpu)
+        order = np.lexsort((self.keys[places], self.inputs.lengths()[rows], groups))
+        size = self.inputs.chunk_size(self.shape, on_gpu)
         batches = [
             group[start : start + size]
             for group in np.split(places[order], np.flatnonzero(np.diff(groups[order])) + 1)
@@ -83,24 +77,11 @@ class FeatureSet:
                     for portion, features in computed:
                         self.cache.add(self.keys[np.concatenate(portion)], features)
 
-
-def _content_keys(examples: Examples) -> Keys:
-    """A key for each example, from its input alone. The next trial here finds them made."""
-    if not _last_keys or _last_keys[0][0] is not examples:
-        inputs = examples.inputs
-        contents: Iterable[bytes]
-        if isinstance(inputs, Texts):
-            contents = (json.dumps(texts).encode() for texts in _texts(inputs))
-        elif isinstance(inputs, ImageArray):
-            contents = (image.tobytes() for image in inputs.pixels)
-        else:
-            contents = (content.encode() for content in examples.table["content"])
-        _last_keys[:] = [(examples, np.fromiter(map(_key, contents), KEY))]
-    return _last_keys[0][1]
-
-
-def _texts(inputs: Texts) -> Iterator[tuple[str, ...]]:
-    return zip(*(column.fillna("").astype(str) for _, column in inputs.frame.items()), strict=True)
+    def _content_keys(self) -> Keys:
+        """A key for each example, from its input alone. The next trial here finds them made."""
+        if not _last_keys or _last_keys[0][0] is not self.examples:
+            _last_keys[:] = [(self.examples, np.fromiter(map(_key, self.inputs.contents()), KEY))]
+        return _last_keys[0][1]
 
 
 def _key(content: bytes) -> bytes:

@@ -12,8 +12,8 @@ from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.match_tables import has_true_matches, perfect_matches
 from dgbench.harness.core.matches import Indices, MatchTable
 from dgbench.harness.core.records import GalleryRow, Regions
+from dgbench.harness.data.inputs.images import as_png
 from dgbench.harness.data.splits import Split
-from dgbench.harness.data.thumbnails import thumbnail
 from dgbench.harness.training.inputs import DeviceInputs, to_device
 from dgbench.harness.training.outputs import evaluating
 from dgbench.harness.training.task import SourceTask
@@ -75,7 +75,7 @@ def match_gallery(learnt: MatchTable, split: Split, task: SourceTask) -> list[Ga
     true = perfect_matches(task.train, rng).draw(rows, rng)
 
     def picture(example: int) -> str:
-        return base64.b64encode(thumbnail(task.inputs.gather(np.array([example]))[0])).decode()
+        return base64.b64encode(as_png(task.inputs.gather(np.array([example]))[0])).decode()
 
     objects, has_truth = task.train.objects, has_true_matches(task.train)
 

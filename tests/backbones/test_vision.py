@@ -9,7 +9,6 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 
-from dgbench.harness.backbones.framing import framing_of
 from dgbench.harness.backbones.networks import build_network, build_trunk
 from dgbench.harness.backbones.resolving import (
     backbone_warnings,
@@ -18,6 +17,7 @@ from dgbench.harness.backbones.resolving import (
 )
 from dgbench.harness.core import Backbone, InputError
 from dgbench.harness.readers.images.decoding import read_image
+from dgbench.harness.readers.images.framing import framing_of
 
 # What transformers' own classifiers, or its image embeddings, start from.
 FEATURES = {

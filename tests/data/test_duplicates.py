@@ -5,6 +5,7 @@ from PIL import Image
 
 from dgbench.harness.core import Dataset, Examples, ImageArray, ImageFiles, Rows, Texts
 from dgbench.harness.data.duplicates.search import find_copies
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import forget_examples, load_examples
 
 N = 1500
@@ -14,7 +15,7 @@ SEEDS = pytest.mark.parametrize("seed", range(3))
 def copies(inputs, labels, **columns):
     domains = np.resize(list("abc"), len(labels))
     table = pd.DataFrame({"domain": domains, "label": labels, "object": None} | columns)
-    return find_copies(Examples(table, inputs))
+    return find_copies(table, modality_of(inputs))
 
 
 def planted(rng, count, n=N):

@@ -13,8 +13,8 @@ from PIL import Image
 from dgbench.harness import export, load_model, predict, predictions, run
 from dgbench.harness.core import BatchMean
 from dgbench.harness.core.batch_mean import batch_means, joint_batches
+from dgbench.harness.data.inputs.images import as_network_images
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.inputs import as_network_images
 
 from .reference import untrained_loop
 

@@ -8,7 +8,7 @@ import pytest
 from dgbench.datasets.own_data import FeatureTable
 from dgbench.harness.core import InputError
 from dgbench.harness.data.encoding import RowEncoder
-from dgbench.harness.serving.new_tables import read_rows
+from dgbench.harness.data.inputs.rows import read_rows
 
 GERMAN = "x;y;label;domain\n0,5;1;a;d\n1.200,25;2;b;d\n"
 ENGLISH = "x;y;label;domain\n0.5;1;a;d\n1,200.25;2;b;d\n"

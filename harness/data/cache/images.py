@@ -17,6 +17,7 @@ from dgbench.harness.data.cache.pixels import CachedSet
 from dgbench.harness.data.messages import listed, shortened
 from dgbench.harness.readers.images.decoding import (
     TRUNCATED,
+    Frame,
     TruncatedImage,
     UnreadableImage,
     UnscaledImage,
@@ -56,20 +57,7 @@ class ImageSource:
     def __getitem__(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
         if (pixels := self._sound_pixels(indices)) is not None:
             return pixels.take(indices, axis=0)
-        files = self.files
-        batch = np.empty((len(indices), 3, files.size, files.size), np.uint8)
-
-        def fill(place: int) -> None:
-            row = indices[place]
-            path, content = files.paths[row], self.contents[row]
-            try:
-                batch[place] = read_image(path, files.size, files.pixel_range, content)
-            except TruncatedImage as cut:  # loading has let it pass, and the bytes are the same
-                batch[place] = cut.pixels
-
-        with ThreadPoolExecutor(self.threads) as pool:
-            list(pool.map(fill, range(len(indices))))
-        return batch
+        return decode_files(self.files, self.contents, list(indices), self.threads)
 
     def _sound_pixels(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8] | None:
         if self._cached is not None and not self._cached.is_sound(indices):
@@ -80,6 +68,28 @@ class ImageSource:
             fresh = damaged.open()
             self._cached = fresh if fresh is not None and fresh.is_sound(indices) else None
         return None if self._cached is None else self._cached.pixels
+
+
+def decode_files(
+    files: ImageFiles,
+    contents: Sequence[str],
+    rows: Sequence[int],
+    threads: int,
+    frame: Frame | None = None,
+) -> NDArray[np.uint8]:
+    """Some of a loaded dataset's images, from their files."""
+    batch = np.empty((len(rows), 3, files.size, files.size), np.uint8)
+
+    def fill(place: int, row: int) -> None:
+        path, content = files.paths[row], contents[row]
+        try:
+            batch[place] = read_image(path, files.size, files.pixel_range, content, frame)
+        except TruncatedImage as cut:  # loading has let it pass, and the bytes are the same
+            batch[place] = cut.pixels
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, range(len(rows)), rows))
+    return batch
 
 
 def open_images(files: ImageFiles, threads: int) -> ImageSource:

@@ -11,9 +11,9 @@ from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.data.coded_table import TEST, Mask, code_table
+from dgbench.harness.data.messages import locate
 from dgbench.harness.data.roles import Roles
 from dgbench.harness.data.splits import split_marks
-from dgbench.harness.data.validation import locate
 
 MOST_CELLS = 10**7  # domains times classes, beyond which classes are not counted
 ONE_BY_ONE = 2  # findings of a kind; more are gathered into one

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from dgbench.harness.core.dataset import Dataset, Rows
+from dgbench.harness.core.dataset import Dataset
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.check.classes import SMALL_CLASS, coverage_doubts
-from dgbench.harness.data.check.columns import column_findings, far_labels, label_codes
+from dgbench.harness.data.check.columns import far_labels, label_codes
 from dgbench.harness.data.check.counts import CountedData
-from dgbench.harness.data.check.label_leakage import leaking_columns
 from dgbench.harness.data.check.similar_names import have_same_words, similar_pairs
 from dgbench.harness.data.coded_table import UNMARKED, VALIDATION
+from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import load_leniently
 from dgbench.harness.data.messages import Refusal, quoted, some_names
 from dgbench.harness.data.spelling import PAIRS_SHOWN, STRAY, spelling_key
@@ -56,7 +56,7 @@ def inspect_data(dataset: Dataset) -> DataReport:
     # What may make the scores wrong comes first, as the end of a long list is not printed.
     for doubt in (
         *_doubts_about_domains(data),
-        *_doubts_about_inputs(data),
+        *modality_of(examples.inputs).findings(data),
         *_doubts_about_labels(data),
         *_small_domains(data),
     ):
@@ -94,19 +94,6 @@ def _untrainable(data: CountedData) -> Iterator[str]:
         )
 
 
-def _doubts_about_inputs(data: CountedData) -> Iterator[str]:
-    inputs = data.examples.inputs
-    # A generated dataset has such a feature on purpose.
-    if not isinstance(inputs, Rows) or data.dataset.generated:
-        return
-    if columns := leaking_columns(inputs.frame, data.labels, np.flatnonzero(data.taught)):
-        yield (
-            f"A feature on its own gives the label away: {some_names(columns)}. If it is not "
-            "known when predicting, list it in `drop_columns`."
-        )
-    yield from column_findings(data, inputs)
-
-
 def _doubts_about_domains(data: CountedData) -> Iterator[str]:
     names, folds = data.domains, data.folds
     if are_splits(names):
@@ -130,7 +117,7 @@ def _doubts_about_labels(data: CountedData) -> Iterator[str]:
     classes = data.classes
     if len(classes) > FEW_CLASSES:
         numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
-        of_features = isinstance(data.examples.inputs, Rows)
+        of_features = data.examples.inputs.kind == "rows"
         if numbers.notna().mean() > 0.9 and look_like_amounts(numbers, of_features):
             message = (
                 f"The labels are {len(classes):,} different numbers, from {numbers.min():g} to "

@@ -11,9 +11,8 @@ import pandas as pd
 from dgbench.harness.core.index import Finding
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.coded_table import code_table, runs
-from dgbench.harness.data.messages import listed, some_names
+from dgbench.harness.data.messages import listed, locate, some_names
 from dgbench.harness.data.splits import Split
-from dgbench.harness.data.validation import locate
 
 MOST_LISTED, MOST_IN_LINE = 10_000, 3
 Cause = Literal["copies", "split_groups"]

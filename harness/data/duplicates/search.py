@@ -1,9 +1,5 @@
-"""The search for copies in each kind of input."""
+"""Which examples are copies of each other, and the searches for near ones."""
 
-import contextlib
-import hashlib
-import uuid
-import zipfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,22 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dgbench.harness.core.activities import counted
-from dgbench.harness.core.dataset import Examples, ImageArray, ImageFiles, Rows, cache_folder
-from dgbench.harness.core.hashing import digest, random_stream
+from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Indices
-from dgbench.harness.data.cache.images import CHUNK, open_images
 from dgbench.harness.data.coded_table import components
 from dgbench.harness.data.duplicates import sketches
 from dgbench.harness.data.duplicates.exact import (
     Hashes,
-    cell_hashes,
     equal_beyond_chance,
     first_equal,
 )
 from dgbench.harness.data.duplicates.near import NEIGHBOURS, pairs_beyond_chance, pairs_within
-from dgbench.harness.readers.cpus import usable_cpus
-from dgbench.harness.readers.images.decoding import DECODER
+from dgbench.harness.data.inputs.modality import Modality
 
 VERSION = 1  # raise it when other copies would be found: it is in ids, and in the cache's keys
 IMAGE_REACH = 0.15  # of an image's contrast
@@ -43,46 +34,29 @@ FIRST_WORDS = 7
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])"
 NO_PAIRS = np.empty((2, 0), np.int64)
 
-Thumbnails = dict[str, NDArray[np.uint8]]  # by a file's digest
 
-
-def find_copies(examples: Examples, near: bool = True, seen: Thumbnails | None = None) -> Indices:
-    """For each example, the first of its copies: itself, where it has none.
-
-    `seen` spares a second look at the images that have just been decoded.
-    """
-    table, inputs = examples.table, examples.inputs
+def find_copies(table: pd.DataFrame, inputs: Modality[Any], near: bool = True) -> Indices:
+    """For each example, the first of its copies: itself, where it has none."""
     labels, domains = _labels(table["label"]), pd.factorize(table["domain"])[0]
-    if isinstance(inputs, ImageFiles | ImageArray):
-        first = first_equal(_image_keys(inputs))
-        exact = _pairs_with(first, first != np.arange(len(first)))
-    else:
-        cells = cell_hashes(inputs.frame if isinstance(inputs, Rows) else _words(inputs.frame))
-        first = first_equal(cells.sum(axis=0))
-        exact = _plausible(_pairs_with(first, equal_beyond_chance(cells, first)), labels)
-
+    first, exact = inputs.exact_copies(labels)
     pairs = [exact]
     distinct = np.flatnonzero(first == np.arange(len(first)))
     objects = pd.factorize(table["object"])[0]
     if near and len(distinct) > NEIGHBOURS:
-        if isinstance(inputs, Rows):
-            searches = _near_rows(inputs.frame, cells, distinct, domains)
-        elif isinstance(inputs, ImageFiles | ImageArray):
-            searches = iter([_near_images(inputs, distinct, seen or {})])
-        else:
-            searches = iter([_near_texts(inputs.frame, distinct)])
-        for found in (distinct[places] for places in searches):
+        for found in (distinct[places] for places in inputs.near_copies(distinct, domains)):
             one, other = objects[found]
             # One object in two domains is meant to look alike.
-            pairs.append(_plausible(found[:, (one < 0) | (one != other)], labels))
-        pairs.append(_pairs_with(first, np.isin(first, np.concatenate(pairs, axis=1))))
+            pairs.append(plausible(found[:, (one < 0) | (one != other)], labels))
+        pairs.append(pairs_with(first, np.isin(first, np.concatenate(pairs, axis=1))))
 
     copies = components(np.concatenate(pairs, axis=1), len(table))
     is_common = np.bincount(copies)[copies] > max(NEIGHBOURS, COMMON * len(copies))
     return np.where(is_common, np.arange(len(copies)), copies)
 
 
-def _pairs_with(first: Indices, chosen: NDArray[np.bool_]) -> Indices:
+def pairs_with(first: Indices, chosen: NDArray[np.bool_] | None = None) -> Indices:
+    """The chosen places, or else all later ones, each with the first that equals it."""
+    chosen = first != np.arange(len(first)) if chosen is None else chosen
     return np.stack([np.flatnonzero(chosen), first[chosen]])
 
 
@@ -90,7 +64,7 @@ def _labels(column: "pd.Series[Any]") -> NDArray[Any]:
     return column.to_numpy() if column.dtype.kind == "f" else pd.factorize(column)[0]
 
 
-def _plausible(pairs: Indices, labels: NDArray[Any]) -> Indices:
+def plausible(pairs: Indices, labels: NDArray[Any]) -> Indices:
     """None of these pairs, if they mostly differ in label as any two examples do.
 
     They then share a town or a product, and are no copies. One pair's labels never decide: to
@@ -107,7 +81,7 @@ def _plausible(pairs: Indices, labels: NDArray[Any]) -> Indices:
     return pairs if apart <= by_chance / 2 else NO_PAIRS
 
 
-def _near_rows(
+def near_rows(
     frame: pd.DataFrame, cells: Hashes, rows: Indices, domains: Indices
 ) -> Iterator[Indices]:
     """Rows with a cell or two changed, which leaves a half as it was; and rows with noise added."""
@@ -115,7 +89,7 @@ def _near_rows(
         frame, cells = frame.iloc[rows], cells[:, rows]
     for half in np.array_split(cells, 2) if len(cells) >= 4 else []:
         first = first_equal(half.sum(axis=0))
-        pairs = _pairs_with(first, first != np.arange(len(first)))
+        pairs = pairs_with(first)
         shared = sum(np.equal(*column[pairs]).astype(int) for column in cells)
         if (is_alike := np.asarray(shared >= MOSTLY * len(cells))).any():
             yield pairs[:, is_alike & equal_beyond_chance(half, first)[pairs[0]]]
@@ -136,7 +110,7 @@ def _is_worth_a_search(frame: pd.DataFrame, domains: Indices) -> bool:
     return bool(pairs_beyond_chance(*sketches.measurements(frame.iloc[inside]), probe).size)
 
 
-def _words(frame: pd.DataFrame) -> pd.DataFrame:
+def first_words(frame: pd.DataFrame) -> pd.DataFrame:
     """Texts as a table of their first words, which shows whether they come from a template."""
     columns = []
     for _, column in frame.items():
@@ -154,7 +128,7 @@ def _texts(column: "pd.Series[Any]") -> pa.Array:
     return pa.chunked_array([pa.array(column.astype("str"))]).combine_chunks().fill_null("")
 
 
-def _near_texts(frame: pd.DataFrame, rows: Indices) -> Indices:
+def near_texts(frame: pd.DataFrame, rows: Indices) -> Indices:
     columns = [_texts(column).take(rows) for _, column in frame.items()]
     texts = pc.binary_join_element_wise(*columns, pa.scalar("", "large_string"))
     is_long = pc.binary_length(texts).to_numpy() >= FEWEST_BYTES
@@ -162,34 +136,7 @@ def _near_texts(frame: pd.DataFrame, rows: Indices) -> Indices:
     return pairs_within(vectors, TEXT_REACH * (is_long & vectors.any(axis=1)))
 
 
-def _image_keys(inputs: ImageFiles | ImageArray) -> Indices:
-    if isinstance(inputs, ImageFiles):
-        return pd.factorize(np.array(inputs.contents, object))[0]
-    digests = [hashlib.sha256(image.tobytes()).digest() for image in inputs.pixels]
-    return pd.factorize(np.array(digests, object))[0]
-
-
-def _near_images(inputs: ImageFiles | ImageArray, rows: Indices, seen: Thumbnails) -> Indices:
-    """Pictures that were resized or saved again. Files are compared once on a machine."""
-
-    def compare(thumbnails: list[NDArray[np.uint8]]) -> Indices:
-        vectors, contrast = sketches.pictures(np.stack(thumbnails))
-        return pairs_within(vectors, IMAGE_REACH * contrast)
-
-    if isinstance(inputs, ImageArray):
-        return compare([sketches.thumbnail(inputs.pixels[row]) for row in rows])
-    key = digest([VERSION, DECODER, inputs.size, inputs.pixel_range, inputs.contents])
-    file = cache_folder() / "copies" / f"{key}.npz"  # a zip file checks its own content
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(file) as z:
-        return np.asarray(z["pairs"])
-    contents = np.array(inputs.contents, object)
-    if unseen := [row for row in rows if contents[row] not in seen]:
-        source = open_images(inputs, min(usable_cpus(), 16))
-        for chunk in counted(np.array_split(unseen, -(-len(unseen) // CHUNK)), "batches compared"):
-            seen.update(zip(contents[chunk], map(sketches.thumbnail, source[chunk]), strict=True))
-    pairs = compare([seen[content] for content in contents[rows]])
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(f".{uuid.uuid4().hex}.npz")
-    np.savez(draft, pairs=pairs)
-    draft.replace(file)
-    return pairs
+def near_pictures(miniatures: list[NDArray[np.uint8]]) -> Indices:
+    """Pictures that were resized or saved again."""
+    vectors, contrast = sketches.pictures(np.stack(miniatures))
+    return pairs_within(vectors, IMAGE_REACH * contrast)

@@ -13,7 +13,7 @@ from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.duplicates.near import Floats, Vectors
 
-SIDE = 16  # of a thumbnail
+SIDE = 16  # of a miniature
 SAMPLE = 5000  # rows that a column's spread is measured on
 FEWEST_VALUES = 20  # of a column of measurements
 WIDEST = 4  # a wild cell counts as so many interquartile ranges from the median
@@ -23,19 +23,19 @@ TEXTS_AT_ONCE = 2000
 IS_WRITING = np.array([byte > 127 or chr(byte).isalnum() for byte in range(256)])
 
 
-def thumbnail(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def miniature(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Shaped (channels, pixels)."""
     stacked = Image.fromarray(np.ascontiguousarray(image).reshape(-1, image.shape[-1]))
     small = stacked.resize((SIDE, len(image) * SIDE), Image.Resampling.BOX, reducing_gap=1)
     return np.asarray(small).reshape(len(image), -1)
 
 
-def pictures(thumbnails: NDArray[np.uint8]) -> tuple[Vectors, Floats]:
+def pictures(miniatures: NDArray[np.uint8]) -> tuple[Vectors, Floats]:
     """Each image in grey with its mean colour, and its contrast in the same unit."""
-    grey = thumbnails.mean(axis=1, dtype=np.float32)
+    grey = miniatures.mean(axis=1, dtype=np.float32)
     grey -= grey.mean(axis=1, keepdims=True)
     # Saving again shifts brightness a little, so a colour weighs less than its pixels.
-    colours = thumbnails.mean(axis=2, dtype=np.float32) * np.float32(SIDE / 4)
+    colours = miniatures.mean(axis=2, dtype=np.float32) * np.float32(SIDE / 4)
     return np.hstack([grey, colours]), np.linalg.norm(grey, axis=1).astype(np.float64)
 
 

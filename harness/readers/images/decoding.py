@@ -5,7 +5,6 @@ import ctypes
 import hashlib
 import io
 import logging
-import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import PIL
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps, _imaging
+from PIL import ExifTags, Image, ImageFile, ImageOps, _imaging
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMAT
 
 from dgbench.harness.core.dataset import PixelRange
@@ -28,12 +27,8 @@ FORMATS = tuple(
     if name in Image.registered_extensions().values()  # AVIF came with Pillow 11.3
 )
 TRUNCATED = "it is truncated; `read_truncated: true` reads such a damaged JPEG as far as it goes"
+ORIENTATION = ExifTags.Base.Orientation
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
-OTHER_BYTE = {
-    ";16B": ";16L",
-    ";16L": ";16B",
-    ";16N": ";16B" if sys.byteorder == "little" else ";16L",
-}
 
 Frame: TypeAlias = Callable[[Image.Image, int], Image.Image]  # an RGB image to a square of a side
 
@@ -182,26 +177,20 @@ def _is_deep(image: ImageFile.ImageFile) -> bool:
 def _deep_values(stored: bytes) -> tuple[NDArray[Any], Image.Image]:
     """The values as stored, and the image as Pillow reads it; both upright."""
     image = ImageOps.exif_transpose(_open(stored))
-    values = np.asarray(image)
     if _is_grey(image):
+        values = np.asarray(image)
         return values.view(np.int8) if image.mode == "L" else values, image
-    values = values[..., :3].astype(np.uint16) << 8
-    low_bytes = _low_bytes(stored)
-    return values if low_bytes is None else values | low_bytes, image
+    import imagecodecs  # Pillow keeps only 8 bits of a colour
 
-
-def _low_bytes(stored: bytes) -> NDArray[np.uint8] | None:
-    """Pillow keeps the high bytes of 16-bit colour, and the low if told the wrong byte order."""
-    image = _open(stored)
-    if _is_planar(image):
-        return None
-    for place, tile in enumerate(image.tile):
-        packing, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
-        if packing[:-4] not in ("RGB", "RGBA", "RGBX"):
-            return None
-        other = packing[:-4] + OTHER_BYTE[packing[-4:]]
-        image.tile[place] = tile._replace(args=(other, *rest) if rest else other)
-    return np.asarray(ImageOps.exif_transpose(image))[..., :3]
+    header = _open(stored)
+    decode = imagecodecs.png_decode if header.format == "PNG" else imagecodecs.tiff_decode
+    bands = decode(stored) if _is_planar(header) else np.moveaxis(decode(stored), 2, 0)
+    colours = [
+        Image.fromarray(bands[band]) for band in ((0, 1, 2) if bands[2:].size else (0, 0, 0))
+    ]
+    for colour in colours:
+        colour.getexif()[ORIENTATION] = header.getexif().get(ORIENTATION, 1)
+    return np.dstack([np.asarray(ImageOps.exif_transpose(colour)) for colour in colours]), image
 
 
 def _span(values: NDArray[Any]) -> Span | None:
@@ -218,8 +207,8 @@ def _shaded(path: Path, stored: bytes, pixel_range: PixelRange | None) -> Image.
         raise UnreadableImage(path, "none of its values is a number")
     if pixel_range is None and span.is_clipped:
         raise UnscaledImage(path, f"it has {span}, which need the dataset's `pixel_range`")
-    if not _is_grey(image) and _low_bytes(stored) is None:
-        raise UnscaledImage(path, "`pixel_range` needs 16-bit grey, or interleaved RGB or RGBA")
+    if image.mode == "CMYK":
+        raise UnscaledImage(path, "`pixel_range` needs grey, RGB or RGBA")
     low, high = pixel_range or (0, WHITE[span.kind])
     with np.errstate(all="ignore"):  # a float image may mark its gaps with the largest number
         shade = np.nan_to_num((values.astype(np.float32) - low) / (high - low)).clip(0, 1)

@@ -1,35 +1,69 @@
 """New images, decoded and checked as the training images were."""
 
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 from numpy.typing import NDArray
-from torch import Tensor
+from PIL import Image
 
-from dgbench.harness.backbones.framing import framing_of
 from dgbench.harness.core.activities import counted
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.inputs.modality import MODEL_FILE, NewInputs, Request
 from dgbench.harness.readers.images.decoding import UnreadableImage, read_image, value_span
 from dgbench.harness.readers.images.embedded import image_columns, unpack_images
 from dgbench.harness.readers.images.folders import find_images, printable
+from dgbench.harness.readers.images.framing import framing_of
 from dgbench.harness.readers.images.pixel_ranges import Span, range_doubt, range_problem
 from dgbench.harness.readers.tables.files import PARQUET
 from dgbench.harness.readers.tables.format import some
-from dgbench.harness.serving.model import DESCRIPTION, Description
-from dgbench.harness.training.augment import LUMA
-from dgbench.harness.training.inputs import as_network_images
 
+LUMA = (0.299, 0.587, 0.114)
 USUAL_COLUMN = "image"
 FEW = 10  # so few images may all be dark by nature
 
 log = logging.getLogger("dgbench")
 
 
-def named_images(source: Path, scratch: Path) -> list[tuple[str, Path]]:
+def named_images(inputs: NewInputs, scratch: Path) -> list[tuple[Any, Path]]:
+    if isinstance(inputs, pd.DataFrame):
+        raise InputError("The model takes images. Give a list, such as the DataFrame's paths.")
+    if isinstance(inputs, Path):
+        return _at_path(inputs, scratch)
+    if isinstance(inputs, str):
+        inputs = [line for line in sys.stdin.read().splitlines() if line.strip()]
+    elif _is_one_image(getattr(inputs, "shape", ())):
+        inputs = [inputs]  # or each row of its pixels would get a label
+    images: list[tuple[Any, Path]] = []
+    for place, item in enumerate(inputs):
+        if isinstance(item, str | Path):
+            images.append((str(item), Path(item).expanduser()))
+            continue
+        try:
+            image = item if isinstance(item, Image.Image) else Image.fromarray(np.asarray(item))
+        except TypeError as error:
+            raise InputError(
+                f"Input {place} is no image ({error}). Give paths, PIL images, or uint8 arrays "
+                "shaped (height, width) or (height, width, 3)."
+            ) from error
+        format = "tiff" if image.mode in ("F", "I", "CMYK") else "png"
+        image.save(file := scratch / str(place), format, exif=image.getexif())
+        images.append((place, file))
+    if not images:
+        raise InputError("There is nothing to label. Give at least one image.")
+    return images
+
+
+def _is_one_image(shape: Sequence[int]) -> bool:
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)
+
+
+def _at_path(source: Path, scratch: Path) -> list[tuple[str, Path]]:
     """Those in a Parquet file are named by their rows, and are unpacked in `scratch`."""
     if source.suffix.lower() in PARQUET and source.is_file():
         return _embedded(source, scratch)
@@ -56,11 +90,12 @@ def _embedded(table: Path, folder: Path) -> list[tuple[str, Path]]:
 
 
 def image_batches(
-    card: Description, images: list[tuple[str, Path]], batches: Sequence[Indices]
-) -> Iterator[Tensor]:
+    request: Request, images: list[tuple[str, Path]], batches: Sequence[Indices]
+) -> Iterator[NDArray[np.uint8]]:
     """Raises once it has tried them all, if any cannot be read."""
+    card = request.card
     channels, size, _ = card.preprocessing["stored"]
-    if framing := framing_of(card.backbone):
+    if framing := framing_of(request.family.backbone):
         size = min(card.shape[1:])
     given = card.preprocessing.get("pixel_range")
     pixel_range, unreadable = given and (given[0], given[1]), []
@@ -75,13 +110,11 @@ def image_batches(
             except UnreadableImage as error:
                 unreadable.append(f"  {name}: {error.reason}")
         if not unreadable:
-            yield as_network_images(torch.from_numpy(np.stack(pixels)), card.shape)
+            yield np.stack(pixels)
     if unreadable:
         raise InputError("\n".join(["Unreadable images to repair or remove:", *unreadable]))
-    problem, place = (
-        range_problem(spans, pixel_range),
-        f"It goes under `preprocessing` in {DESCRIPTION}.",
-    )
+    problem = range_problem(spans, pixel_range)
+    place = f"It goes under `preprocessing` in {MODEL_FILE}."
     if problem and len(spans) > max(FEW, len(images) / 10):
         raise InputError(f"{problem} {place}")
     if spans and (doubt := problem or range_doubt(spans, pixel_range)):
