@@ -158,7 +158,7 @@ def _kept_for_training(coded: CodedTable) -> Mask:
 
     Such as the translations of training sentences: a target is then scored on its test alone.
     """
-    is_test = coded.marks == TEST
+    is_test: Mask = coded.marks == TEST
     if not is_test.any() or np.isin(coded.objects[is_test], coded.objects[~is_test]).any():
         return np.zeros_like(is_test)
     return np.asarray(

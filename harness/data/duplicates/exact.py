@@ -25,6 +25,7 @@ def cell_hashes(frame: pd.DataFrame) -> Hashes:
     salts = random_stream(0, "columns").integers(2**63, size=frame.shape[1], dtype=np.uint64)
     hashes = np.empty(frame.shape[::-1], np.uint64)
     for place, (_, column) in enumerate(frame.items()):
+        values: NDArray[Any]
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan) + 0.0  # -0.0 is 0.0
         else:
@@ -51,7 +52,7 @@ def equal_beyond_chance(cells: Hashes, first: Indices) -> Mask:
     distinct rows say how often each of them would be drawn again. From the rarest on, repeats are
     copies for as long as they far outnumber that.
     """
-    is_later = first != np.arange(len(first))
+    is_later: Mask = first != np.arange(len(first))
     if not is_later.any():
         return is_later
     distinct = np.flatnonzero(~is_later)
@@ -65,7 +66,7 @@ def equal_beyond_chance(cells: Hashes, first: Indices) -> Mask:
     is_excess = (found > EXCESS * expected) & (gammainc(found, expected) < LEVEL)
     is_copied = np.zeros(len(first), dtype=bool)
     is_copied[distinct] = rank <= np.flatnonzero(is_excess).max(initial=-1)
-    return is_later & is_copied[first]
+    return np.asarray(is_later & is_copied[first])
 
 
 def _chances_by_cut(cells: Hashes) -> Iterator[NDArray[np.float64]]:

@@ -121,7 +121,8 @@ def first_words(frame: pd.DataFrame) -> pd.DataFrame:
         padded = pc.list_slice(words, 0, FIRST_WORDS, return_fixed_size_list=True)
         columns += [pc.list_element(padded, place) for place in range(FIRST_WORDS)]
         columns.append(pc.if_else(pc.greater(pc.list_value_length(words), FIRST_WORDS), texts, ""))
-    return pa.table(columns, names=list(map(str, range(len(columns))))).to_pandas()
+    table: pd.DataFrame = pa.table(columns, names=list(map(str, range(len(columns))))).to_pandas()
+    return table
 
 
 def _texts(column: "pd.Series[Any]") -> pa.Array:
