@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgbench.harness.core import InputError
-from dgbench.harness.readers.data_folders import usual_folder
+from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.readers.downloads import download
 
 FILES = (
@@ -91,7 +91,7 @@ FASHION_MNIST = IdxSource(
 
 
 def mnist_folder() -> Path:
-    return usual_folder("mnist", "MNIST")
+    return data_folder("mnist", "MNIST")
 
 
 @functools.lru_cache(maxsize=2)

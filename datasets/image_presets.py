@@ -12,7 +12,6 @@ from dgbench.datasets.image_folder import ImageFolder
 from dgbench.harness.core import Examples, ImageFiles, InputError, register_dataset
 from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.core.settings import Augmentation
-from dgbench.harness.readers.data_folders import usual_folder
 from dgbench.harness.readers.images.folders import subfolders
 from dgbench.harness.readers.images.layouts import DEFAULT_LAYOUT, are_splits
 from dgbench.harness.readers.tables.columns import SPLITS
@@ -100,7 +99,7 @@ class Vlcs(Preset):
     known_domains = ("Caltech101", "LabelMe", "SUN09", "VOC2007")
     other_names: ClassVar = {"CALTECH": "Caltech101", "SUN": "SUN09", "PASCAL": "VOC2007"}
     source = "DomainBed's download script (github.com/facebookresearch/DomainBed) fetches VLCS."
-    root: Path = Field(default_factory=lambda: usual_folder("vlcs", "VLCS"))
+    root: Path = Field(default_factory=lambda: data_folder("vlcs", "VLCS"))
 
 
 @register_dataset("office_home")
@@ -109,7 +108,7 @@ class OfficeHome(Preset):
 
     known_domains = ("Art", "Clipart", "Product", "Real World")
     source = "Get Office-Home from https://www.hemanthdv.org/officeHomeDataset.html."
-    root: Path = Field(default_factory=lambda: usual_folder("office_home", "office_home_dg"))
+    root: Path = Field(default_factory=lambda: data_folder("office_home", "office_home_dg"))
 
 
 @register_dataset("terra_incognita")
@@ -130,7 +129,7 @@ class DomainNet(Preset):
 
     known_domains = ("clipart", "infograph", "painting", "quickdraw", "real", "sketch")
     source = "Get DomainNet's cleaned version from http://ai.bu.edu/M3SDA/."
-    root: Path = Field(default_factory=lambda: usual_folder("domainnet", "domain_net"))
+    root: Path = Field(default_factory=lambda: data_folder("domainnet", "domain_net"))
     duplicates: Path | None = None  # a list of domain/class/image to leave out, as DomainBed's
 
     def load(self, seed: int) -> Examples:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from dgbench.datasets.image_presets import Preset
 from dgbench.harness.core import Examples, ImageFiles, InputError, register_dataset
-from dgbench.harness.readers.data_folders import usual_folder
+from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.readers.downloads import download
 from dgbench.harness.readers.images.layouts import DEFAULT_LAYOUT
 from dgbench.harness.readers.locks import file_lease
@@ -32,7 +32,7 @@ class Pacs(Preset):
 
     known_domains = DOMAINS
     source = "`dgbench data prepare` downloads PACS from Hugging Face (flwrlabs/pacs)."
-    root: Path = Field(default_factory=lambda: usual_folder("pacs", "PACS"))
+    root: Path = Field(default_factory=lambda: data_folder("pacs", "PACS"))
     splits: Path | None = None  # the folder of the official lists; None: look near `root`
 
     def prepare(self) -> None:

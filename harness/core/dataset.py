@@ -27,10 +27,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DGBENCH_CACHE") or platformdirs.user_cache_dir("dgbench"))
 
 
-def data_folder(source: str) -> Path:
-    """Where a named dataset's files are looked for."""
+def data_folder(source: str, *other_names: str) -> Path:
+    """Where a named dataset's files are looked for: under the first name that is there, if any."""
     root = os.environ.get("DGBENCH_DATA") or platformdirs.user_cache_dir("dgbench")
-    return Path(root, source).expanduser().absolute()
+    folders = [Path(root, name).expanduser().absolute() for name in (source, *other_names)]
+    return next(filter(os.path.isdir, folders), folders[0])
 
 
 @dataclass(frozen=True)

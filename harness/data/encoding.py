@@ -1,6 +1,5 @@
 """Feature columns as a model's inputs: imputed, scaled and one-hot, or raw for trees."""
 
-from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
@@ -15,7 +14,6 @@ from dgbench.harness.data.outliers import Range, Values, is_code, plausible_rang
 from dgbench.harness.data.spelling import is_case_meant, spelling_key
 
 RawRows: TypeAlias = bool | Literal["float64"]
-Encode: TypeAlias = Callable[["pd.Series[Any]"], NDArray[Any]]
 
 COLUMNS_AT_ONCE = 16  # they fill a cache line of each row; one at a time is several times slower
 LARGEST_INPUT = 10  # by its deviation alone, the 1 of a rare 0/1 column would be in the hundreds
@@ -126,9 +124,6 @@ class CategoricalColumn(BaseModel):
     def width(self) -> int:
         return len(self.categories)
 
-    def encode(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
-        return np.asarray(self.raw(column) == np.arange(self.width), np.float32)
-
     def raw(self, column: "pd.Series[Any]") -> Values:
         """Each value's place among the categories, or NaN."""
         codes, names = distinct_names(column)
@@ -184,10 +179,6 @@ class RowEncoder(BaseModel):
         """Whether each input comes from a column of categories."""
         return [column.kind == "categorical" for column in self._behind_inputs()]
 
-    @property
-    def stored_width(self) -> int:
-        return len(self.stored_layout())
-
     def stored_layout(self) -> list[tuple[int, bool]]:
         """For each number of a stored row: its first input, and whether it is a category's code."""
         layout, start = [], 0
@@ -200,24 +191,14 @@ class RowEncoder(BaseModel):
         return layout
 
     def stored(self, frame: pd.DataFrame) -> NDArray[Any]:
-        """As `transform`, but with a category's place, or NaN, for all of its column's inputs."""
+        """The inputs, but with a category's place, or NaN, for all of its column's one-hot ones."""
         parts = [
             (column.name, column.raw if self.raw or column.kind == "categorical" else column.encode)
             for column in self.columns
             if self.raw or column.width
         ]
-        return self._joined(frame, parts, self.stored_width)
-
-    def transform(self, frame: pd.DataFrame) -> NDArray[Any]:
-        """A model's inputs. They may be a thousand times the table's size, so give a batch."""
-        parts = [(each.name, each.raw if self.raw else each.encode) for each in self.columns]
-        return self._joined(frame, parts, len(self._behind_inputs()))
-
-    def _joined(
-        self, frame: pd.DataFrame, parts: Sequence[tuple[str, Encode]], width: int
-    ) -> NDArray[Any]:
         by_name = {str(name): column for name, column in frame.items()}
-        inputs = np.empty((len(frame), width), self.dtype)
+        inputs = np.empty((len(frame), len(self.stored_layout())), self.dtype)
         done = 0
         for first in range(0, len(parts), COLUMNS_AT_ONCE):
             some = parts[first : first + COLUMNS_AT_ONCE]

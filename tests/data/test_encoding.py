@@ -6,7 +6,7 @@ from scipy.stats import zscore
 
 from dgbench.harness.core import InputError, Rows
 from dgbench.harness.data.encoding import RowEncoder
-from dgbench.harness.training.inputs import open_inputs
+from dgbench.harness.data.inputs.rows import RowInputs
 
 FRAME = pd.DataFrame(
     {
@@ -19,24 +19,30 @@ FRAME = pd.DataFrame(
 TRAIN = np.arange(3)
 
 
+def inputs_of(encoder, frame):
+    saved, shape = {"encoder": encoder.model_dump()}, [len(encoder.input_names)]
+    convert = RowInputs.converter(shape, saved, torch.device("cpu"))
+    return convert(torch.from_numpy(encoder.stored(frame))).numpy()
+
+
 def test_everything_is_fitted_on_the_training_rows():
     encoder = RowEncoder.fit(Rows(FRAME), TRAIN)
     unit = 1.5**0.5  # 1, 3 and the imputed 2 have a variance of 2/3
     expected = [[-unit, 1, 0, 0, 0], [unit, 0, 1, 0, 0], [0] * 5, [0] * 5]
-    np.testing.assert_allclose(encoder.transform(FRAME), expected, rtol=1e-6)
+    np.testing.assert_allclose(inputs_of(encoder, FRAME), expected, rtol=1e-6)
     assert encoder.input_names == ["age", "job", "job", "constant", "empty"]
 
 
 def test_a_stored_encoder_finds_columns_by_name():
     encoder = RowEncoder.fit(Rows(FRAME), TRAIN)
     stored = RowEncoder.model_validate_json(encoder.model_dump_json())
-    np.testing.assert_array_equal(stored.transform(FRAME.iloc[:, ::-1]), encoder.transform(FRAME))
+    np.testing.assert_array_equal(inputs_of(stored, FRAME.iloc[:, ::-1]), inputs_of(encoder, FRAME))
 
 
 def test_without_standardizing_numbers_pass_unchanged():
     values = np.random.default_rng(0).normal(size=(9, 2)).astype(np.float32)
     rows = Rows(pd.DataFrame(values), standardize=False)
-    np.testing.assert_array_equal(RowEncoder.fit(rows, TRAIN).transform(rows.frame), values)
+    np.testing.assert_array_equal(inputs_of(RowEncoder.fit(rows, TRAIN), rows.frame), values)
 
 
 def test_an_id_column_is_refused():
@@ -49,7 +55,7 @@ def test_raw_inputs_keep_gaps_and_number_the_categories():
     fitted = RowEncoder.fit(Rows(FRAME.astype({"job": "category"})), TRAIN, raw=True)
     encoder, nan = RowEncoder.model_validate_json(fitted.model_dump_json()), np.nan
     expected = [[1, 0, 0.1, nan], [3, 1, 0.1, nan], [nan, nan, 0.1, nan], [1000, nan, 5, 5]]
-    np.testing.assert_array_equal(encoder.transform(FRAME), np.float32(expected))
+    np.testing.assert_array_equal(inputs_of(encoder, FRAME), np.float32(expected))
     assert encoder.input_names == list(FRAME)
     assert encoder.categorical == [False, True, False, False]
 
@@ -67,7 +73,7 @@ SHAPES = {
 def encoded(values, new=None):
     frame = pd.DataFrame({"x": values})
     encoder = RowEncoder.fit(Rows(frame), np.arange(len(frame)))
-    return encoder.transform(frame if new is None else pd.DataFrame({"x": new}))
+    return inputs_of(encoder, frame if new is None else pd.DataFrame({"x": new}))
 
 
 def test_an_ordinary_column_gets_its_z_scores():
@@ -121,8 +127,8 @@ def test_a_released_encoder_gives_what_it_gave():
     ]
     frame = pd.DataFrame({"x": [-9999, np.nan, 2**24 + 1], "c": ["yes", "Yes", "no"]})
     expected = np.float32([[-5000.5, 0, 1], [-0.5, 0, 0], [(2**24 - 1) / 2, 1, 0]])
-    np.testing.assert_array_equal(RowEncoder(columns=columns).transform(frame), expected)
-    raw = RowEncoder(columns=columns, raw=True).transform(frame)
+    np.testing.assert_array_equal(inputs_of(RowEncoder(columns=columns), frame), expected)
+    raw = inputs_of(RowEncoder(columns=columns, raw=True), frame)
     np.testing.assert_array_equal(raw, [[-9999, 1], [np.nan, np.nan], [2**24, 0]])
 
 
@@ -132,9 +138,8 @@ def test_spellings_are_one_category_unless_case_is_all_that_they_have():
     assert encoded(["AA", "Aa"], ["Aa ", "AA", "aa"]).tolist() == [[0, 1], [1, 0], [0, 0]]
 
 
-def test_codes_are_stored_and_a_batch_is_widened():
-    frame = FRAME.assign(unknown=[None, None, None, "new"], wild=[1, 2, 1e6, -5.0])
-    inputs = open_inputs(Rows(frame), TRAIN, None, torch.device("cpu"))
-    expected = RowEncoder.fit(Rows(frame), TRAIN).transform(frame)
-    np.testing.assert_array_equal(next(inputs.chunks(np.arange(4))), expected)
-    assert inputs.gather(np.arange(4)).shape[1] == expected.shape[1] - 1
+def test_a_column_of_categories_is_stored_as_one_number_or_as_none():
+    frame = FRAME[["job"]].assign(unknown=[None, None, None, "new"], age=[1, 3, 2, 2])
+    encoder = RowEncoder.fit(Rows(frame, standardize=False), TRAIN)
+    assert encoder.stored(frame).shape == (4, 2)
+    assert inputs_of(encoder, frame).tolist() == [[1, 0, 1], [0, 1, 3], [0, 0, 2], [0, 0, 2]]

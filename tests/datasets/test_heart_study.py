@@ -1,15 +1,18 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import torch
 from sklearn.linear_model import LogisticRegression
 
 from dgbench.datasets.own_data import FeatureTable
 from dgbench.harness import run
-from dgbench.harness.data.encoding import RowEncoder
+from dgbench.harness.core import Backbone
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.data.splits import make_split
 from dgbench.harness.results.store import Store
+from dgbench.harness.training.inputs import open_inputs
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "own-data.md"
 
@@ -19,7 +22,8 @@ def logistic_regression(spec):
     dataset = FeatureTable(**spec.dataset.settings)
     examples = load_examples(dataset, spec.seed)
     split = make_split(examples.table, dataset, spec.seed)
-    x = RowEncoder.fit(examples.inputs, split.train).transform(examples.inputs.frame)
+    inputs = open_inputs(examples.inputs, split.train, Backbone(name="mlp"), torch.device("cpu"))
+    x = next(inputs.chunks(np.arange(len(inputs)))).numpy()
     y, target = examples.table["label"].to_numpy(), split.parts["target"]
     model = LogisticRegression().fit(x[split.train], y[split.train])
     return dataset.targets[0], 100 * model.score(x[target], y[target])

@@ -43,7 +43,7 @@ def test_labels_stay_right_when_a_domain_lacks_a_class(tmp_path):
     names = ["b/dog/0.png", "a/dog/0.png", "a/cat/0.png", *junk]
     dataset = ImageFolder(root=lay_out(tmp_path, names), image_size=8)
     assert listed(dataset, "domain", "label") == [("a", "cat"), ("a", "dog"), ("b", "dog")]
-    pixels = images.open_images(load_examples(dataset, 0).inputs, 1).pixels
+    pixels = images.open_images(load_examples(dataset, 0).inputs, 1)[:]
     assert pixels[:, 0, 0, 0].tolist() == [2, 1, 0]
     assert "Domain 'b' has no example of the class 'cat'." in inspect_data(dataset).warnings
 
@@ -71,7 +71,7 @@ def test_unreadable_images_are_all_listed_or_skipped_on_request(tmp_path, monkey
     monkeypatch.delattr(images, "read_image")  # the first look decoded all that there is
     examples = load_examples(ImageFolder(root=root, image_size=8, skip_unreadable=True), 0)
     assert examples.warnings[0].startswith("Unreadable images skipped (4)")
-    assert images.open_images(examples.inputs, 1).pixels[:, 0, 0, 0].tolist() == [1, 3, 4, 6, 7]
+    assert images.open_images(examples.inputs, 1)[:][:, 0, 0, 0].tolist() == [1, 3, 4, 6, 7]
     assert examples.table["label"].tolist() == ["cat", "dog", "cat", "dog", "dog"]
 
 
@@ -83,7 +83,7 @@ def test_a_manifest_of_the_same_files_gives_them_and_decodes_nothing(tmp_path, m
     monkeypatch.delattr(images, "read_image")
     manifest = load_examples(DATASETS["manifest"](path=tmp_path / "list.csv", image_size=8), 0)
     assert manifest.table.drop(columns="origin").equals(folder.table.drop(columns="origin"))
-    assert images.open_images(manifest.inputs, 1).pixels is not None
+    assert images.open_images(manifest.inputs, 1).is_cached
 
 
 def test_the_fingerprint_survives_a_move_but_not_an_edit(tmp_path):
@@ -156,7 +156,7 @@ def test_pacs_is_unpacked_from_the_hugging_face_table(tmp_path):
     dataset.prepare()
     examples = load_examples(dataset, 0)
     assert examples.table["label"].tolist() == ["dog", "dog", "person", "elephant"]
-    assert images.open_images(examples.inputs, 1).pixels[:, 0, 0, 0].tolist() == [2, 1, 0, 3]
+    assert images.open_images(examples.inputs, 1)[:][:, 0, 0, 0].tolist() == [2, 1, 0, 3]
 
 
 def test_pacs_has_its_published_counts(real_data):
@@ -207,7 +207,7 @@ def test_splits_are_refused_as_names_with_the_layout_that_reads_them(tmp_path, l
     dataset = ImageFolder(root=root, image_size=8, layout=layout)
     expected = [(d, s.replace("val", "validation"), label) for d, s, label in EXAMPLES]
     assert listed(dataset, "domain", "split", "label") == expected
-    pixels = images.open_images(load_examples(dataset, 0).inputs, 1).pixels
+    pixels = images.open_images(load_examples(dataset, 0).inputs, 1)[:]
     assert pixels[:, 0, 0, 0].tolist() == list(range(8))
 
 

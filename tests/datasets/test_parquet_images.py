@@ -44,7 +44,7 @@ def write(file, rows):
 
 
 def shades(dataset):
-    return open_images(load_examples(dataset, 0).inputs, 1).pixels[:, 0, 0, 0].tolist()
+    return open_images(load_examples(dataset, 0).inputs, 1)[:][:, 0, 0, 0].tolist()
 
 
 def test_shards_give_their_pixels_splits_and_class_names(tmp_path):

@@ -50,11 +50,13 @@ class ImageSource:
         return len(self.files.paths)
 
     @property
-    def pixels(self) -> NDArray[np.uint8] | None:
-        """All of them, memory-mapped and read-only; None when the set streams."""
-        return self._sound_pixels(np.arange(len(self)))
+    def is_cached(self) -> bool:
+        """Otherwise each batch is decoded from its files."""
+        return self._cached is not None
 
-    def __getitem__(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8]:
+    def __getitem__(self, indices: NDArray[np.integer[Any]] | slice) -> NDArray[np.uint8]:
+        if isinstance(indices, slice):
+            indices = np.arange(len(self))[indices]
         if (pixels := self._sound_pixels(indices)) is not None:
             return pixels.take(indices, axis=0)
         return decode_files(self.files, self.contents, list(indices), self.threads)

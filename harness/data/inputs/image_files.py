@@ -25,7 +25,6 @@ from dgbench.harness.data.cache.images import (
     open_images,
     survey_images,
 )
-from dgbench.harness.data.cache.pixels import CachedSet
 from dgbench.harness.data.duplicates import search
 from dgbench.harness.data.duplicates.sketches import miniature
 from dgbench.harness.data.encoding import RawRows
@@ -136,12 +135,11 @@ class ImagesOnDisk(Images[ImageFiles]):
 
     def encode(self, train: Indices, family: BackboneFamily, raw: RawRows, threads: int) -> Encoded:
         source = open_images(self.inputs, threads)
-        is_cached = CachedSet(self.inputs, source.contents).exists()
         return Encoded(
             shape=self.shape,
             gather=source.__getitem__,
             preprocessing=self.preprocessing,
-            bytes_each=math.prod(self.shape) if is_cached else None,
+            bytes_each=math.prod(self.shape) if source.is_cached else None,
         )
 
     @property

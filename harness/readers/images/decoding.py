@@ -14,7 +14,7 @@ import numpy as np
 import PIL
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, _imaging
-from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION, SAMPLEFORMAT
+from PIL.TiffImagePlugin import BITSPERSAMPLE, EXTRASAMPLES, PLANAR_CONFIGURATION, SAMPLEFORMAT
 
 from dgbench.harness.core.dataset import PixelRange
 from dgbench.harness.core.errors import ChangedInput, InputError
@@ -137,6 +137,8 @@ def _square(
     if deep and not grey and _is_planar(image) and image.tile[0].codec_name == "raw":
         raise UnreadableImage(path, "its 16-bit colours are in separate planes; interleave them")
     if deep and (grey or pixel_range):
+        if image.mode == "CMYK" or _tiff_tag(image, EXTRASAMPLES) == (1,):  # premultiplied
+            raise UnscaledImage(path, "`pixel_range` needs grey, RGB or plain RGBA")
         shown = _shaded(path, stored, pixel_range)
     else:
         shown = ImageOps.exif_transpose(image)
@@ -207,8 +209,6 @@ def _shaded(path: Path, stored: bytes, pixel_range: PixelRange | None) -> Image.
         raise UnreadableImage(path, "none of its values is a number")
     if pixel_range is None and span.is_clipped:
         raise UnscaledImage(path, f"it has {span}, which need the dataset's `pixel_range`")
-    if image.mode == "CMYK":
-        raise UnscaledImage(path, "`pixel_range` needs grey, RGB or RGBA")
     low, high = pixel_range or (0, WHITE[span.kind])
     with np.errstate(all="ignore"):  # a float image may mark its gaps with the largest number
         shade = np.nan_to_num((values.astype(np.float32) - low) / (high - low)).clip(0, 1)

@@ -53,7 +53,7 @@ def test_cached_and_streamed_pixels_are_the_files(files, truth, monkeypatch, lim
     monkeypatch.setenv("DGBENCH_CACHE_GB", limit)
     monkeypatch.setattr(images, "CHUNK", 3)
     source = open_images(files, threads=2)
-    assert (source.pixels is None) == (limit == "0")
+    assert source.is_cached == (limit != "0")
     for indices in (np.array([7, 0, 7, 3]), np.arange(10), np.arange(0)):
         assert np.array_equal(source[indices], truth[indices])
 
@@ -70,20 +70,20 @@ def test_trials_that_start_together_decode_once(files, truth, work):
     with ThreadPoolExecutor(4) as pool:
         sources = list(pool.map(open_images, [files] * 4, [1] * 4))
     assert len(work["decoded"]) == 10
-    assert all(np.array_equal(source.pixels, truth) for source in sources)
+    assert all(np.array_equal(source[:], truth) for source in sources)
 
 
 def test_a_copy_of_the_folder_is_not_decoded(files, truth, work, tmp_path):
     open_images(files, 1)
     copy = shutil.copytree(tmp_path / "set", tmp_path / "copy")
-    assert np.array_equal(open_images(ImageFiles(find_images(copy), 8), 1).pixels, truth)
+    assert np.array_equal(open_images(ImageFiles(find_images(copy), 8), 1)[:], truth)
     assert len(work["decoded"]) == 10
 
 
 def test_an_edited_file_is_seen_and_alone_is_hashed_again(files, work):
     open_images(files, 1)
     Image.new("RGB", (8, 8), "white").save(files.paths[4])
-    assert open_images(files, 1).pixels[4].min() == 255
+    assert open_images(files, 1)[:][4].min() == 255
     assert work["hashed"][10:] == ["4.png"]
 
 
@@ -91,15 +91,15 @@ def test_a_cache_cut_short_is_made_again(files, truth, cache):
     open_images(files, 1)
     for file in [*cache.rglob("*.pixels"), *cache.rglob("*.json")]:
         file.write_bytes(file.read_bytes()[:50])
-    assert np.array_equal(open_images(files, 1).pixels, truth)
+    assert np.array_equal(open_images(files, 1)[:], truth)
 
 
 def test_an_older_set_makes_room_and_its_readers_go_on(files, truth, cache, monkeypatch):
     monkeypatch.setenv("DGBENCH_CACHE_GB", str(3000 / 1e9))
     first = open_images(files, 1)
-    assert open_images(ImageFiles(files.paths, 9), 1).pixels is not None
+    assert open_images(ImageFiles(files.paths, 9), 1).is_cached
     assert [file.stat().st_size for file in cache.rglob("*.pixels")] == [10 * 3 * 9 * 9]
-    assert np.array_equal(first.pixels, truth)
+    assert np.array_equal(first[:], truth)
 
 
 def test_bad_cache_settings_are_named(files, monkeypatch):
@@ -124,14 +124,13 @@ def test_the_walk_ignores_junk_and_follows_links_but_not_loops(tmp_path):
     assert found == ["x.png", "b/a.webp", "b c/é.JPG", "link/z.tif"]
 
 
-@pytest.mark.parametrize("read", [lambda s: s.pixels, lambda s: s[np.arange(10)]])
 @pytest.mark.parametrize("damaged", ["*.pixels", "*.sums"])
-def test_a_damaged_cache_is_found_and_made_again(files, truth, cache, work, damaged, read):
+def test_a_damaged_cache_is_found_and_made_again(files, truth, cache, work, damaged):
     open_images(files, 1)
     (file,) = cache.rglob(damaged)
     sound = file.read_bytes()
     file.write_bytes(sound[:20] + bytes(8) + sound[28:])
-    assert np.array_equal(read(open_images(files, 1)), truth)
+    assert np.array_equal(open_images(files, 1)[:], truth)
     assert file.read_bytes() == sound and len(work["decoded"]) == 20
 
 
@@ -149,7 +148,7 @@ def planned(files):
 def test_an_edit_after_planning_never_reaches_a_trial(planned, truth, cache):
     files = planned()
     Image.new("RGB", (8, 8), "white").save(files.paths[4])
-    assert np.array_equal(open_images(files, 1).pixels, truth)
+    assert np.array_equal(open_images(files, 1)[:], truth)
     shutil.rmtree(cache)  # as on a node that has yet to decode them
     with pytest.raises(InputError, match=r"4\.png has changed since"):
         open_images(files, 1)
@@ -169,4 +168,4 @@ def test_the_cache_needs_no_flock(files, truth, monkeypatch):
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr("fcntl.flock", refuse)
-    assert np.array_equal(open_images(files, 1).pixels, truth)
+    assert np.array_equal(open_images(files, 1)[:], truth)

@@ -23,7 +23,7 @@ def save_grey(file, values):
     Image.fromarray(values[..., 0]).save(file.with_suffix(".tif"))
 
 
-def save_colour_png(file, values):
+def save_colour_png(file, values, exif=b""):
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
@@ -31,17 +31,19 @@ def save_colour_png(file, values):
 
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 8, 8, 16, 2, 0, 0, 0))
+    header += exif and chunk(b"eXIf", exif)
     body = chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
     file.with_suffix(".png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + body)
 
 
-def save_tiff(file, values, deflate=False):
+def save_tiff(file, values, deflate=False, orientation=1):
     """Pillow writes neither 16-bit colour nor narrow signed integers."""
     data = values.astype(values.dtype.newbyteorder("<")).tobytes()
     data = zlib.compress(data) if deflate else data
     bands, signed = values.shape[2], values.dtype.kind == "i"
     tags = {256: 8, 257: 8, 258: 8 * values.itemsize, 259: 8 if deflate else 1}
-    tags |= {262: 2 if bands == 3 else 1, 273: 8, 277: bands, 279: len(data), 339: 1 + signed}
+    tags |= {262: 2 if bands == 3 else 1, 273: 8, 274: orientation}
+    tags |= {277: bands, 279: len(data), 339: 1 + signed}
     entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
     index = struct.pack("<H", len(tags)) + entries + bytes(4)
     file.with_suffix(".tif").write_bytes(b"II*\0" + struct.pack("<I", 8 + len(data)) + data + index)
@@ -141,3 +143,15 @@ def test_one_file_out_of_range_is_refused_on_its_own(tmp_path):
     with pytest.raises(InputError, match=r"a\.tif: it has float values from 0 to 255"):
         read_image(tmp_path / "a.tif", 8)
     assert (read_image(tmp_path / "a.tif", 8, (0, 255)) == np.nan_to_num(values[..., 0])).all()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_deep_colour_is_turned_upright(tmp_path, suffix):
+    values, exif = (16 * SHADES[0]).astype("u2"), Image.Exif()
+    exif[0x0112] = 6
+    if suffix == "png":
+        save_colour_png(tmp_path / "a", values, exif.tobytes().removeprefix(b"Exif\0\0"))
+    else:
+        save_tiff(tmp_path / "a", values, orientation=6)
+    read = read_image(tmp_path / f"a.{suffix}", 8, (0, 4080)).transpose(1, 2, 0)
+    assert (read == np.rot90(SHADES[0], -1)).all()
