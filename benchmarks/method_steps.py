@@ -91,7 +91,7 @@ def our_loop(name: str, image_size: int, batch_size: int) -> Loop:
 def our_seconds(loop: Loop, batch: Batch, count: int) -> float:
     began = time.process_time()
     for _ in range(count):
-        loop._step(batch)
+        loop.step(batch)
     if not loop.loss_sum.isfinite():
         sys.exit(f"{loop.record.spec.method.name} diverged, so its time says nothing.")
     return time.process_time() - began

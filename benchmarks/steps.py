@@ -28,9 +28,10 @@ from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.results.store import Store
+from dgbench.harness.training.assembly import build_loop
 from dgbench.harness.training.batches import Batches
 from dgbench.harness.training.loop import Loop
-from dgbench.harness.training.trial import build_loop, new_record
+from dgbench.harness.training.trial import new_record
 
 TARGET = 1.15
 ENDLESS = 10**6  # steps, so that no evaluation falls among the timed ones
@@ -59,7 +60,7 @@ def bare_steps(loop: Loop, n_batches: int) -> Iterator[Tensor]:
         nesterov=True,
         fused=True,
     )
-    batches = Batches(task, loop.augmentation).of_epoch(0, method.batches, method.matches)
+    batches = Batches(task).of_epoch(0, method.batches, method.matches)
     ready = [
         (normalize(batch.x).contiguous(memory_format=torch.channels_last), batch.y)
         for batch in islice(batches, n_batches)

@@ -17,7 +17,7 @@ from measuring import announce, options, scratch, show, stored_records
 
 from dgbench.harness import run
 from dgbench.harness.results.store import Store, predictions_file
-from dgbench.harness.training import trial
+from dgbench.harness.training import evaluation
 from dgbench.harness.training.evaluation import Evaluator
 from dgbench.harness.training.outputs import ScoredExamples
 
@@ -46,7 +46,7 @@ def main() -> None:
         timed(ScoredExamples, "predictions"),
         timed(Evaluator, "note"),
         timed(Evaluator, "to_store"),
-        timed(trial, "encode_predictions"),
+        timed(evaluation, "encode_predictions"),
         timed(Store, "write_artifact"),
     ):
         run("rotated_mnist_cpu", out=out, overrides=["methods=[erm]", "seeds=1"], in_process=True)

@@ -15,15 +15,15 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import BACKBONES, DATASETS
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.loading import fingerprint, forget_examples
 from dgbench.harness.identity.code import code_version
+from dgbench.harness.identity.libraries import library_versions
 from dgbench.harness.planning.hardware import Hardware, Node, gpus_have_bfloat16, usable_gpus
 from dgbench.harness.planning.plan import Plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
-from dgbench.harness.planning.specs import method_classes
 from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.trial import library_versions
 
 log = logging.getLogger("dgbench")
 NODES_NAMED = 3
@@ -104,7 +104,7 @@ def code_check(jobs: Sequence[Job]) -> NodeCheck:
 
 def _code_versions(spec: TrialSpec) -> dict[str, str]:
     """Of its method and backbone, by name. A package that registers one may differ among nodes."""
-    classes = method_classes(spec)
+    classes = Trial.of(spec).classes
     if (backbone := spec.backbone["name"]) in BACKBONES.names():
         classes[backbone] = BACKBONES[backbone]
     return {name: code_version(cls) for name, cls in classes.items()}

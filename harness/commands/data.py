@@ -14,7 +14,6 @@ from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import examine, load_scenarios
-from dgbench.harness.planning.specs import preparations
 
 
 def check_data(config: Config, *, overrides: Iterable[str] = ()) -> dict[str, DataReport]:
@@ -40,7 +39,7 @@ def prepare_data(
     with heartbeat(progress):
         plan = make_plan(study, load_scenarios(study)[0], this_machine())
         jobs = [cell.job(draw.trial) for cell in plan.cells for draw in cell.draws]
-        stages = [stage for job in jobs for stage in preparations(job.spec)]
+        stages = [stage for job in jobs for stage in job.spec.chain()[1:]]
         for spec in distinct_setups([*(job.spec for job in jobs), *stages]):
             try:
                 try_backbone(spec)

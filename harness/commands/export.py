@@ -16,8 +16,8 @@ from dgbench.harness.core.records import TrialRecord, TrialSpec
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.data.loading import ROLES, forget_examples
+from dgbench.harness.identity.trials import refit_spec
 from dgbench.harness.planning import hardware
-from dgbench.harness.planning.specs import refit_spec
 from dgbench.harness.plugins.loader import Plugin, load_named
 from dgbench.harness.readers.cpus import usable_cpus
 from dgbench.harness.results.prediction_files import decode_predictions

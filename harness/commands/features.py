@@ -11,7 +11,6 @@ from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import State
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.data.cache.features import Vectors
-from dgbench.harness.planning.specs import preparations
 from dgbench.harness.plugins.loader import Plugin
 from dgbench.harness.training.devices import device_for, torch_switches
 from dgbench.harness.training.extraction import Extractor
@@ -37,7 +36,7 @@ def extract_features(
 def _distinct_extractions(jobs: Iterable[Job]) -> list[Job]:
     found: dict[str, Job] = {}
     for job in jobs:
-        for spec in (job.spec, *preparations(job.spec)):
+        for spec in job.spec.chain():
             if spec.backbone.get("frozen"):
                 trunk = spec.backbone | dict.fromkeys(("dropout", "width", "depth"))
                 drawn = DATASETS[spec.dataset.name].generated and [spec.dataset.settings, spec.seed]

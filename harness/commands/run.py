@@ -30,9 +30,9 @@ from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.data.loading import forget_examples
+from dgbench.harness.planning.earlier_cells import with_earlier_cells
 from dgbench.harness.planning.hardware import Hardware, cpu_has_bfloat16, this_machine
 from dgbench.harness.planning.memory import largest_footprint
-from dgbench.harness.planning.merging import with_earlier_cells
 from dgbench.harness.planning.plan import Plan, make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import load_scenarios

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.registry import BACKBONES, DATASETS, METRICS
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.messages import some_names
-from dgbench.harness.planning.specs import method_classes
 
 
 def refuse_script_classes(specs: Iterable[TrialSpec]) -> None:
@@ -20,7 +20,7 @@ def refuse_script_classes(specs: Iterable[TrialSpec]) -> None:
 
 def _classes(spec: TrialSpec) -> list[tuple[str, type | None]]:
     return [
-        *method_classes(spec).items(),
+        *Trial.of(spec).classes.items(),
         (spec.dataset.name, DATASETS[spec.dataset.name]),
         (spec.backbone["name"], BACKBONES.classes.get(spec.backbone["name"])),
         *((name, METRICS[name]) for name in spec.metric_versions),

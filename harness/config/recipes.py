@@ -18,7 +18,7 @@ from dgbench.harness.config.spaces import (
     with_values,
 )
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.method import Method
+from dgbench.harness.core.method import Method, overrides
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.core.settings import Backbone, Settings, Training
 
@@ -57,7 +57,7 @@ class Recipe:
 
     @property
     def merges(self) -> bool:
-        return self.method_class.defines("merge_trials")
+        return overrides(self.method_class, "merge_trials")
 
     @property
     def samples(self) -> int:

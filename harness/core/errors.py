@@ -12,6 +12,21 @@ class ChangedInput(InputError):
     """A file is no longer the one that a trial's id was made from. It stops the whole run."""
 
 
+class Unsuitable(InputError):
+    """The study cannot meet a method's needs. `reason` follows the method's name."""
+
+    def __init__(self, method: str, reason: str, fix: str) -> None:
+        super().__init__(f"Method '{method}' {reason}. {fix}".rstrip())
+        self.reason = reason
+
+
+class EndsInWarmup(Unsuitable):
+    def __init__(self, method: str, warmup: int, steps: int) -> None:
+        reason = f"would never act: its warm-up takes {warmup:,} steps, of a budget of {steps:,}"
+        fix = "Train for longer, or shorten its warm-up or train.head_first."
+        super().__init__(method, reason, fix)
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """A sentence that gives the nearest valid spelling, or else the choices."""
     choices = {choice.lower(): choice for choice in valid}

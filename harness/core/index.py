@@ -111,5 +111,3 @@ class StudyIndex(BaseModel):
     published: list[Published] = []
     notes: list[str] = []  # of the whole study; up to format 2, also the data check's warnings
     runs: dict[str, StoredRun] = {}
-    # The version that code first had in this folder, by a digest that leaves out its comments.
-    code_versions: dict[str, str] = {}

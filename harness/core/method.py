@@ -301,10 +301,6 @@ class Method(nn.Module):
         Where a method defines this, the merged network is reported in place of the search's winner.
         """
 
-    @classmethod
-    def defines(cls, hook: Literal["adapt_network", "after_training", "merge_trials"]) -> bool:
-        return next(base for base in cls.__mro__ if hook in vars(base)) is not Method
-
     def score(self) -> float:
         """Preparations only: the checkpoint with the highest is kept, and the last on a tie."""
         return 0.0
@@ -312,3 +308,7 @@ class Method(nn.Module):
     def result(self) -> Arrays:
         """Preparations only: what trials get as `task.prepared`, from the kept checkpoint."""
         return {}
+
+
+def overrides(method: type[Method], hook: str) -> bool:
+    return next(base for base in method.__mro__ if hook in vars(base)) is not Method

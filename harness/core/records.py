@@ -51,6 +51,10 @@ class TrialSpec(BaseModel):
     metric_versions: dict[str, str] = {}  # of those that are not built in
     preparation: "TrialSpec | None" = None
 
+    def chain(self) -> "list[TrialSpec]":
+        """Itself, its preparation, that one's, and so on."""
+        return [self, *self.preparation.chain()] if self.preparation else [self]
+
 
 class MetricFacts(BaseModel):
     """What a report must know of a metric, without its code."""

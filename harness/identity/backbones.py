@@ -26,3 +26,9 @@ def trunk_identity(backbone: Backbone) -> dict[str, Any]:
     """All that decides a frozen backbone's features."""
     identity = backbone_identity(backbone)
     return {key: value for key, value in identity.items() if key not in ON_TOP}
+
+
+def start_identity(backbone: Backbone) -> object:
+    """What a search may vary of a seed's first network. Files may move, so no path counts."""
+    settings = backbone.model_dump(exclude={"name", "weights", "pinned", "dropout", "views"})
+    return settings, backbone.pinned.weights

@@ -1,7 +1,8 @@
-"""A plan's backbones, each settled once: that reads files, and may ask the hub."""
+"""A plan's backbones, each resolved once: that reads files, and may ask the hub."""
 
 import contextlib
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.identity.backbones import backbone_identity
-from dgbench.harness.identity.code import CodeVersions
+from dgbench.harness.identity.code import code_version
 from dgbench.harness.planning.scenarios import Scenario
 
 
@@ -37,24 +38,24 @@ class ResolvedBackbone:
 @dataclass
 class ResolvedBackbones:
     folder: Path  # where their paths start
-    versions: CodeVersions
+    version_of: Callable[[type], str] = code_version
     rerun: Rerun | None = None
-    _settled: dict[tuple[str, str, bool], ResolvedBackbone] = field(default_factory=dict)
+    _resolved: dict[tuple[str, str, bool], ResolvedBackbone] = field(default_factory=dict)
     _warnings: dict[tuple[object, ...], list[str]] = field(default_factory=dict)
 
     def resolve(self, written: Backbone, scenario: Scenario) -> ResolvedBackbone:
         kind = scenario.kind
         key = written.model_dump_json(), kind, scenario.text_pairs
-        if key not in self._settled:
+        if key not in self._resolved:
             if self.rerun and self.rerun.run.format_version <= 2:
                 written = as_in_format_2(written, kind)
             backbone = resolve_backbone(
-                written, kind, self.folder, scenario.text_pairs, self.versions.of
+                written, kind, self.folder, scenario.text_pairs, self.version_of
             )
             size = default_image_size(backbone) if kind == "images" else None
             identity = backbone_identity(backbone)
-            self._settled[key] = ResolvedBackbone(backbone, identity, size)
-        return self._settled[key]
+            self._resolved[key] = ResolvedBackbone(backbone, identity, size)
+        return self._resolved[key]
 
     def warnings(self, written: Backbone, scenario: Scenario) -> list[str]:
         domains = frozenset([*scenario.sources, *scenario.validation_domains, *scenario.targets])
@@ -73,7 +74,7 @@ class ResolvedBackbones:
 
 def text_warnings(study: Study, scenarios: list[Scenario]) -> list[str]:
     """What the study's encoders would not read of one dataset. It may fetch their tokenizers."""
-    backbones, found = ResolvedBackbones(study.backbone_folder, CodeVersions({})), []
+    backbones, found = ResolvedBackbones(study.backbone_folder), []
     points = [r.point(r.probes()[0], Problems(study.document)) for r in study.recipes]
     for scenario, point in itertools.product(scenarios, filter(None, points)):
         if scenario.kind == "text":

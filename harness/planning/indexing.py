@@ -4,8 +4,8 @@ from dgbench.harness.config.reading import Study
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Cell, StoredRun, StudyIndex
 from dgbench.harness.core.records import FORMAT_VERSION
-from dgbench.harness.planning.earlier_work import EarlierWork
-from dgbench.harness.planning.merging import take_headlines
+from dgbench.harness.planning.earlier_cells import take_headlines
+from dgbench.harness.results.store import Store
 
 # Overriding only these leaves a study comparable with the figures that it cites.
 PROTOCOL_NEUTRAL = {
@@ -15,7 +15,7 @@ PROTOCOL_NEUTRAL = {
 
 
 def make_index(
-    study: Study, cells: list[Cell], notes: list[str], bfloat16: bool, earlier: EarlierWork
+    study: Study, cells: list[Cell], notes: list[str], bfloat16: bool, store: Store | None
 ) -> StudyIndex:
     run = StoredRun(
         config=study.portable_config(),
@@ -34,9 +34,8 @@ def make_index(
         published=study.config.published if is_comparable else [],
         notes=notes,
         runs={key: run},
-        code_versions=earlier.versions.first_versions,
     )
-    old = earlier.store.study(study.name) if earlier.store else None
+    old = store.study(study.name) if store else None
     if study.rerun:
         old = old or study.rerun.index
         if not (study.rerun.is_latest or "metrics" in study.document.overridden):
@@ -45,7 +44,6 @@ def make_index(
     if old:  # some of its cells may stay in the folder
         used = {cell.run for cell in old.cells}
         index.runs = {k: r for k, r in old.runs.items() if k in used} | index.runs
-        index.code_versions = old.code_versions | index.code_versions
     return index
 
 
@@ -60,6 +58,5 @@ def _in_place_of(old: StudyIndex, new: StudyIndex, is_latest: bool) -> StudyInde
         "cells": list(cells.values()),
         "published": old.published if is_unchanged else [],
         "runs": new.runs,
-        "code_versions": new.code_versions,
     }
     return (new if is_latest else old).model_copy(update=changes)

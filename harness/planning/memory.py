@@ -25,7 +25,6 @@ from dgbench.harness.data.inputs.kinds import BY_KIND, modality_of
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.planning.hardware import Footprint, Hardware
 from dgbench.harness.planning.plan import CellPlan
-from dgbench.harness.planning.specs import preparations
 
 PROCESS = 1.1e9  # Python, torch and the other libraries
 BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
@@ -65,7 +64,7 @@ def largest_footprint(cells: Iterable[CellPlan], hardware: Hardware) -> Footprin
     data: dict[object, _Data] = {}
     largest = Footprint()
     for cell, trials in rows.values():
-        for spec in (stage for trial in trials for stage in (trial, *preparations(trial))):
+        for spec in (stage for trial in trials for stage in trial.chain()):
             if (key := (spec.fingerprint, cell.maker.scenario.image_size)) not in data:
                 data[key] = _measure_data(spec)
             parts = _parts(spec, data[key])

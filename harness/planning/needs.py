@@ -5,21 +5,13 @@ from itertools import chain
 
 from dgbench.harness.config.metric_choice import check_metric
 from dgbench.harness.config.recipes import Point, Recipe
-from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.errors import InputError, Unsuitable
 from dgbench.harness.core.method import Method, Needs
 from dgbench.harness.core.settings import Backbone, Training
 from dgbench.harness.planning.scenarios import Scenario
 
 MAX_EVALUATIONS = 100_000  # of one trial, whose record holds a figure for each of them
 Lack = tuple[str, str]  # what a method lacks, and the fix
-
-
-class Unsuitable(InputError):
-    """The study cannot meet a method's needs. `reason` follows the method's name."""
-
-    def __init__(self, method: str, reason: str, fix: str) -> None:
-        super().__init__(f"Method '{method}' {reason}. {fix}".rstrip())
-        self.reason = reason
 
 
 def check_needs(

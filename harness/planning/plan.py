@@ -1,6 +1,7 @@
 """The plan: every cell of a study, and the trials that are known before any has run."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,20 +12,20 @@ from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.config.schema import MAX_TRIALS, Winner
 from dgbench.harness.config.spaces import Values
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.learning_rates import usual_rate
 from dgbench.harness.core.records import TrialSpec
+from dgbench.harness.identity.code import code_version
+from dgbench.harness.identity.rows import cell_key
 from dgbench.harness.planning.backbones import ResolvedBackbones
-from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.hardware import Hardware
 from dgbench.harness.planning.indexing import make_index
 from dgbench.harness.planning.needs import check_search
 from dgbench.harness.planning.rows import row_cell
 from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.planning.skipped_rows import SkippedRows
-from dgbench.harness.planning.specs import SpecMaker, preparations, with_method_keys
+from dgbench.harness.planning.specs import SpecMaker, with_method_keys
 from dgbench.harness.planning.unused_settings import Setup, unused_settings
 from dgbench.harness.planning.warmups import Warmups
 from dgbench.harness.results.store import Store
@@ -42,7 +43,7 @@ class Draw:
     def of(
         cls, trial: TrialSpec, extras: dict[str, TrialSpec], values: Values, rule: Rule | None
     ) -> "Draw":
-        stages = [stage for spec in (trial, *extras.values()) for stage in preparations(spec)]
+        stages = [stage for spec in (trial, *extras.values()) for stage in spec.chain()[1:]]
         candidate = Candidate(
             trial=trial.id,
             values=values,
@@ -95,9 +96,11 @@ class CellPlan:
 @dataclass
 class Plan:
     study: Study
-    earlier: EarlierWork
+    store: Store | None  # where it is to run
     gpus: float
     bfloat16: bool
+    # Each is taken once, since training may change a notebook's globals.
+    version_of: Callable[[type], str] = field(default_factory=lambda: functools.cache(code_version))
     cells: list[CellPlan] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # the warnings that a report should carry too
     warnings: list[str] = field(default_factory=list)
@@ -109,24 +112,21 @@ class Plan:
             for plan in self.cells
             if self.study.asks_for(plan.cell)
         ]
-        return make_index(self.study, cells, notes + self.notes, self.bfloat16, self.earlier)
+        return make_index(self.study, cells, notes + self.notes, self.bfloat16, self.store)
 
 
 def make_plan(
     study: Study, scenarios: list[Scenario], hardware: Hardware, store: Store | None = None
 ) -> Plan:
-    """Raises an `InputError` that lists everything that makes the study impossible.
-
-    Trials that `store` already holds keep their ids.
-    """
+    """Raises an `InputError` that lists everything that makes the study impossible."""
     config, problems = study.config, Problems(study.document)
     gpus = config.resources.gpus if config.resources.gpus is not None else float(hardware.has_gpus)
     bfloat16 = study.rerun.run.bfloat16 if study.rerun else None
     if bfloat16 is None:
         bfloat16 = bool(gpus) and hardware.bfloat16
-    plan = Plan(study, EarlierWork.read(study, store), gpus, bfloat16)
+    plan = Plan(study, store, gpus, bfloat16)
 
-    backbones = ResolvedBackbones(study.backbone_folder, plan.earlier.versions, study.rerun)
+    backbones = ResolvedBackbones(study.backbone_folder, plan.version_of, study.rerun)
     for recipe in study.recipes:
         _search_rate(recipe, scenarios, backbones, problems)
     _check_size(study, scenarios, problems)
@@ -134,7 +134,7 @@ def make_plan(
     problems.raise_any()
     setups = [
         Setup(recipe, scenario, list(filter(None, points)))
-        for scenario in map(plan.earlier.with_first_version, scenarios)
+        for scenario in scenarios
         for recipe, points in probed
     ]
     left_out = SkippedRows()
@@ -155,7 +155,7 @@ def make_plan(
         *plan.notes,
         *dict.fromkeys(plan.warnings),
         *(hardware.gpu_warnings() if config.resources.gpus != 0 else []),
-        *plan.earlier.missing_curves(cell.draws[0].trial for cell in plan.cells if cell.draws),
+        *(_missing_curves(plan.cells, store) if store else []),
         *(study.rerun.warnings(planned, seeds) if study.rerun else unused_settings(study, setups)),
     ]
     return plan
@@ -222,16 +222,16 @@ def _check_warmups(cells: list[CellPlan], setup: Setup) -> None:
 
 def _spec_maker(plan: Plan, setup: Setup, backbones: ResolvedBackbones) -> SpecMaker:
     config, method = plan.study.config, setup.recipe.method
-    settled = [backbones.resolve(point.backbone, setup.scenario) for point in setup.points]
+    resolved = [backbones.resolve(point.backbone, setup.scenario) for point in setup.points]
     return SpecMaker(
-        setup.scenario.for_image_size(settled[0].image_size),
+        setup.scenario.for_image_size(resolved[0].image_size),
         method.name,
         (method if "stable_features" in method.model_fields_set else config).stable_features,
         list(config.diagnostics),
         metrics_for(config.metrics, setup.scenario.task),
         plan.bfloat16,
         backbones,
-        plan.earlier,
+        plan.version_of,
         config.headline_over,
     )
 
@@ -241,8 +241,7 @@ def _cells_of_row(row: CellPlan) -> list[CellPlan]:
 
     def cell_for(seed: int, values: list[Values], **changes: Any) -> CellPlan:
         cell = row.cell.model_copy(update={"seed": seed, **changes})
-        keys = [cell.data_key, cell.backbone_key, cell.settings_key]
-        cell.key = digest([*keys, cell.sources, cell.targets, cell.role, seed])
+        cell.key = cell_key(cell)
         plan = replace(row, cell=cell, draws=[], reruns=[])
         plan.draws = [plan.draw(point) for point in values]
         return plan
@@ -299,3 +298,19 @@ def _check_size(study: Study, scenarios: list[Scenario], problems: Problems) -> 
             f"{study.document.origin}: this study has {trials:,} trials, and the limit is "
             f"{MAX_TRIALS:,}. Use smaller grids, fewer samples or fewer seeds."
         )
+
+
+def _missing_curves(cells: list[CellPlan], store: Store) -> list[str]:
+    """A warning, if a trial is reused that was not run with all that it now asks for."""
+    missing: dict[str, None] = {}
+    stored = store.ids()
+    for spec in (cell.draws[0].trial for cell in cells if cell.draws):
+        wanted = [*spec.diagnostics, *spec.metrics]
+        extras = [n for n in wanted if n not in ("accuracy", spec.train["validation_metric"])]
+        record = store.record(spec.id) if extras and spec.id in stored else None
+        if record and record.state == "done":
+            has = {*record.spec.diagnostics, *record.history.metrics}
+            missing |= dict.fromkeys(name for name in extras if name not in has)
+    advice = "To get those, run into a new --out."
+    warning = f"Finished trials are reused that have no curves of {', '.join(missing)}. {advice}"
+    return [warning] if missing else []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dgbench.harness.config.recipes import Recipe
-from dgbench.harness.planning.needs import Unsuitable
+from dgbench.harness.core.errors import Unsuitable
 
 
 class SkippedRows:

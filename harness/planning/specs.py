@@ -1,15 +1,12 @@
 """From one point of a recipe to the spec of its trial, and the id that follows from it."""
 
-import functools
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from dgbench.harness.config.metric_choice import DEFAULT_METRICS
 from dgbench.harness.config.recipes import LAYER_KEYS, VALIDATION_KEYS, Point
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.method import Method, Preparation
 from dgbench.harness.core.records import ENGINE_VERSION, Component, Role, TrialSpec
@@ -18,20 +15,14 @@ from dgbench.harness.core.settings import (
     Backbone,
     Combination,
     Scoring,
-    Settings,
     TaskKind,
     Training,
 )
-from dgbench.harness.identity.code import code_version
+from dgbench.harness.core.trial import Trial
+from dgbench.harness.identity.trials import UNSTATED_RATE, method_version, trial_id
 from dgbench.harness.planning.backbones import ResolvedBackbones
-from dgbench.harness.planning.earlier_work import EarlierWork
 from dgbench.harness.planning.needs import check_needs
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.planning.warmups import planned_warmup
-from dgbench.harness.plugins.sources import Files
-
-UNSTATED_RATE = 0.01  # that an id without a rate stands for
-REPAIRED_CALLS = re.compile(rb"\.embed\(|\.labels\([^)]|optimizer=|steps_before_penalty")
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,7 @@ class SpecMaker:
     metrics: list[str]  # the first is the headline
     bfloat16: bool  # what `precision: auto` may use
     backbones: ResolvedBackbones
-    earlier: EarlierWork
+    version_of: Callable[[type], str]
     headline_over: Combination = "average"
 
     def make(
@@ -58,10 +49,10 @@ class SpecMaker:
         scoring = self.scoring if self.scenario.has_objects and left_out is None else None
         name, method = self.method, METHODS[self.method]
         if method.merges_trials_of and not members:  # the same trials as in that method's own row
-            self._stage("trial", name, point, seed, left_out, scoring)  # the merge has needs too
+            self._spec("trial", name, point, seed, left_out, scoring)  # the merge has needs too
             name = method.merges_trials_of
             point = replace(point, method=METHODS[name].Settings())
-        return self._stage("trial", name, point, seed, left_out, scoring, members)
+        return self._spec("trial", name, point, seed, left_out, scoring, members)
 
     def training(self, train: Training) -> Training:
         """With the study's own defaults: the headline metric, and a precision that suits."""
@@ -76,7 +67,7 @@ class SpecMaker:
             settled["precision"] = "bfloat16" if fast else "float32"
         return train.model_copy(update=settled)
 
-    def _stage(
+    def _spec(
         self,
         role: Role,
         name: str,
@@ -102,147 +93,53 @@ class SpecMaker:
             scored = (
                 Scoring(split=scoring.split) if scoring and method.scored_on_preparation else None
             )
-            preparation = self._stage("preparation", wanted.name, stage, seed, left_out, scored)
+            preparation = self._spec("preparation", wanted.name, stage, seed, left_out, scored)
 
         if not method.takes_steps:
             train = Training(precision="float32", **train.model_dump(include=VALIDATION_KEYS))
             backbone = Backbone(**backbone.model_dump(exclude=LAYER_KEYS, exclude_unset=True))
         if (train.domains_per_batch or 0) >= len(scenario.sources) - (left_out is not None):
             train = train.model_copy(update={"domains_per_batch": None})
-        settled = self.backbones.resolve(backbone, scenario)
+        backbone = self.backbones.resolve(backbone, scenario).backbone
         if method.takes_steps and train.epochs:
-            train = with_rate(train, settled.backbone)
+            train = with_rate(train, backbone)
         else:
             train = train.model_copy(update={"lr": UNSTATED_RATE})
-        version = _version(method, point.method, self.earlier.versions.of)
-        metrics = self.metrics if role == "trial" else []
-        metric_versions = self._metric_versions([train.validation_metric, *metrics])
-
-        # Settings at their defaults are left out, so that a new setting keeps every id.
-        settings = [
-            [role, name, version, point.method.model_dump(mode="json", exclude_defaults=True)],
-            [scenario.data_key, scenario.sources, scenario.targets, left_out, seed],
-            [settled.identity, train_identity(train)],
-        ]
-        measured = scoring and scoring.model_dump(exclude_defaults=True)
-        unusual = where_unusual(
-            metric=metric_versions.get(train.validation_metric),
-            members=members,
-            repairs=repairs(method, point.method, train),
-        )
-
-        def identify(former_diagnostics: list[str]) -> str:
-            prepared = preparation and preparation.id
-            return digest([*settings, [measured, former_diagnostics], prepared, *unusual])
-
-        return TrialSpec(
-            id=self.earlier.trial_id(identify) if role == "trial" else identify([]),
+        metrics, diagnostics = (self.metrics, self.diagnostics) if role == "trial" else ([], [])
+        spec = TrialSpec(
+            id="",
             role=role,
             engine=ENGINE_VERSION,
             dataset=scenario.component,
             fingerprint=scenario.fingerprint,
-            backbone=settled.backbone.model_dump(mode="json"),
+            backbone=backbone.model_dump(mode="json"),
             method=Component(
-                name=name, version=version, settings=point.method.model_dump(mode="json")
+                name=name,
+                version=method_version(method, point.method, self.version_of),
+                settings=point.method.model_dump(mode="json"),
             ),
             train=train.model_dump(),
             seed=seed,
             left_out=left_out,
             members=list(members),
             stable_features=scoring.model_dump() if scoring else None,
-            diagnostics=sorted(self.diagnostics) if role == "trial" else [],
+            diagnostics=sorted(diagnostics),
             metrics=metrics,
-            metric_versions=metric_versions,
+            metric_versions=self._metric_versions([train.validation_metric, *metrics]),
             preparation=preparation,
         )
+        trial = Trial(spec, method, point.method, train, backbone)
+        spec.id = trial_id(trial, scenario.data_key, scenario.sources, scenario.targets)
+        return spec
 
     def _metric_versions(self, names: list[str]) -> dict[str, str]:
-        versions = {name: self.earlier.versions.of(METRICS[name]) for name in names}
+        versions = {name: self.version_of(METRICS[name]) for name in names}
         return {name: version for name, version in versions.items() if version != "1"}
 
 
 def with_method_keys(train: Training, method: type[Method], point: Point) -> Training:
     own_keys = method.train_keys(point.method)
     return Training(**train.model_dump() | own_keys) if own_keys else train
-
-
-def train_identity(train: Training) -> dict[str, Any]:
-    """What of them goes into an id. The rate is resolved."""
-    unstated = {"lr"} if train.lr == UNSTATED_RATE else set()
-    return train.model_dump(exclude_defaults=True, exclude=unstated)
-
-
-def repairs(method: type[Method], settings: Settings, train: Training) -> list[str]:
-    """What sets a trial apart from format 2's of the same settings."""
-    applies = {
-        "past_warmup": planned_warmup(method, settings, train) > 0,
-        "task": _may_use_repaired_calls(cast(type, method)),
-    }
-    return [name for name in applies if applies[name]]
-
-
-@functools.cache
-def _may_use_repaired_calls(method: type) -> bool:
-    """Only a plugin's source tells how it uses its task. A notebook's class has none to tell."""
-    sources: list[bytes] = []
-
-    def read(files: Files) -> str:
-        sources.extend(files.values())
-        return ""
-
-    is_plugin = "+" in code_version(method, read)
-    return is_plugin and (not sources or any(map(REPAIRED_CALLS.search, sources)))
-
-
-def preparations(spec: TrialSpec) -> Iterator[TrialSpec]:
-    while spec.preparation is not None:
-        spec = spec.preparation
-        yield spec
-
-
-def refit_spec(spec: TrialSpec) -> TrialSpec:
-    """The same settings, trained on every domain. A merge's members are their refits too."""
-    method = method_class(spec.role, spec.method.name)
-    version = _version(method, method.Settings(**spec.method.settings), code_version)
-    of_members = version
-    if method.merges_trials_of:
-        trained = METHODS[method.merges_trials_of]
-        of_members = _version(trained, trained.Settings(), code_version)
-
-    def refit_id(trial: str, version: str) -> str:
-        return digest(["refit", trial, version, ENGINE_VERSION])
-
-    changes = {
-        "id": refit_id(spec.id, version),
-        "refit": True,
-        "engine": ENGINE_VERSION,
-        "method": spec.method.model_copy(update={"version": version}),
-        "members": [refit_id(member, of_members) for member in spec.members],
-        "stable_features": None,
-        "diagnostics": [],
-        "preparation": spec.preparation and refit_spec(spec.preparation),
-    }
-    return spec.model_copy(update=changes)
-
-
-def where_unusual(**parts: Any) -> list[dict[str, Any]]:
-    """The end of an id or a key: nothing at the engine's first version, with these parts empty."""
-    parts["engine"] = ENGINE_VERSION > 1 and ENGINE_VERSION
-    unusual = {name: part for name, part in parts.items() if part}
-    return [unusual] if unusual else []
-
-
-def method_classes(spec: TrialSpec) -> dict[str, type]:
-    """Its method, and the classes that its settings name."""
-    method = method_class(spec.role, spec.method.name)
-    named = method.named_classes(method.Settings(**spec.method.settings))
-    return named | {spec.method.name: method}
-
-
-def _version(method: type[Method], settings: Settings, of: Callable[[type], str]) -> str:
-    """A named class that is built in and at its first version adds nothing."""
-    named = (of(cls) for cls in method.named_classes(settings).values())
-    return "/".join([of(method), *(version for version in named if version != "1")])
 
 
 def _own_keys(wanted: Preparation) -> dict[str, Any]:

@@ -1,7 +1,6 @@
-"""A module's source files, and their two digests: of their bytes, and of what they say."""
+"""A module's source files, and what they say apart from comments and layout."""
 
 import ast
-import hashlib
 from pathlib import Path
 from typing import TypeAlias
 
@@ -34,10 +33,6 @@ def with_neighbours(path: Path, folder: Path) -> Files:
             seen |= new
             todo += new
     return files
-
-
-def bytes_digest(files: Files) -> str:
-    return digest(sorted(hashlib.sha256(content).hexdigest() for content in files.values()))
 
 
 def syntax_digest(files: Files) -> str:

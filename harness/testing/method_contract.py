@@ -13,7 +13,7 @@ from dgbench.harness.commands.run import run
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.method import Method, Needs
+from dgbench.harness.core.method import Method, Needs, overrides
 from dgbench.harness.core.records import Role, TrialRecord
 from dgbench.harness.core.settings import TaskKind
 from dgbench.harness.results.store import Store
@@ -63,10 +63,8 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
             if not method_class.ignores_inputs:
                 _check_learnt(record, task)
         record, store = train(needs.tasks[0], awkward=True, steps=12)
-        stage = record.spec
-        while stage.preparation:
-            stage = stage.preparation
-            check_replays(stage, store)
+        for preparation in record.spec.chain()[1:]:
+            check_replays(preparation, store)
         loop = check_replays(record.spec, store)
         _check_export(loop, store, settings.get("label", name), folder / "model")
 
@@ -117,7 +115,7 @@ def _check_export(loop: Loop, store: Store, label: str, out: Path) -> None:
         model = load_model(out)
     except InputError as error:
         raise AssertionError(f"{complaint}: {error} {advice}") from error
-    if loop.method.defines("merge_trials"):
+    if overrides(loop.trial.method, "merge_trials"):
         return  # what is exported is no single trial's network
     card, inputs = loop.record.model, loop.task.inputs
     assert card is not None

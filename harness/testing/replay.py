@@ -14,9 +14,10 @@ from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.assembly import build_loop
+from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
 from dgbench.harness.training.loop import Loop
-from dgbench.harness.training.trial import build_loop, new_record
+from dgbench.harness.training.trial import new_record
 
 INTERRUPTED_AT = 0.6  # of the budget
 
@@ -69,7 +70,7 @@ def _finished(loop: Loop) -> Loop:
 
 
 def _result(loop: Loop) -> Any:
-    prepared = loop.method.result() if loop.scores_itself else {}
+    prepared = loop.method.result() if loop.trial.scores_itself else {}
     return _comparable([loop.record.history.model_dump_json(), loop.method.state_dict(), prepared])
 
 

@@ -1,7 +1,8 @@
 """From a spec to a loop that is ready to run."""
 
 import random
-from collections.abc import Callable
+import time
+from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 
@@ -9,72 +10,62 @@ import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
-from torch import Tensor
 
-from dgbench.harness.backbones.networks import build_network, load_trained_state
+from dgbench.harness.backbones.networks import build_network
 from dgbench.harness.core.batch_mean import joint_size
-from dgbench.harness.core.errors import ChangedInput, InputError
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.matches import Bank
-from dgbench.harness.core.method import FinishedTrial, Network, NetworkShape
-from dgbench.harness.core.records import ModelCard, Role, TrialRecord, TrialSpec
-from dgbench.harness.core.registry import DATASETS, method_class
-from dgbench.harness.core.settings import Backbone, Training
+from dgbench.harness.core.method import Network, NetworkShape, overrides
+from dgbench.harness.core.records import ModelCard, TrialRecord
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.loading import load_verified
 from dgbench.harness.data.splits import make_split
-from dgbench.harness.results.store import Store, weights_file
-from dgbench.harness.training.averaging import measure_batch_norms
-from dgbench.harness.training.evaluation import Evaluator
+from dgbench.harness.results.store import Store
+from dgbench.harness.training import devices
+from dgbench.harness.training.batch_norms import measure_batch_norms
+from dgbench.harness.training.callbacks.averaging import WeightAverage
+from dgbench.harness.training.callbacks.dense_averaging import ValleyAverage
+from dgbench.harness.training.callbacks.diagnostics import Diagnostics
+from dgbench.harness.training.callbacks.head_first import HeadFirst
+from dgbench.harness.training.evaluation import Evaluator, OwnScorer, Scorer
 from dgbench.harness.training.feature_inputs import open_features
 from dgbench.harness.training.inputs import open_inputs
-from dgbench.harness.training.loop import Loop
+from dgbench.harness.training.loop import Callback, Loop
+from dgbench.harness.training.stages import stages_of, stored_weights
 from dgbench.harness.training.task import SourceTask
 
 
-def assemble_loop(
-    record: TrialRecord, device: torch.device, store: Store, bank: Bank, clock: Callable[[], float]
-) -> Loop:
+def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
     """Notes the model in the record, and the time of the method's `setup` as its first cost."""
-    spec = record.spec
-    dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
-    kind_of_method = method_class(spec.role, spec.method.name)
-    examples = load_verified(dataset, spec.seed, spec.fingerprint, spec.dataset.written_roles)
-    split = make_split(examples.table, dataset, spec.seed, spec.left_out, spec.refit)
-    training, backbone = Training(**spec.train), Backbone(**spec.backbone)
-    if backbone.frozen:
+    trial, spec, device = Trial.of(job.spec), job.spec, devices.device_for(job.gpus)
+    record.cost.device = devices.device_name(device)
+    examples = load_verified(trial.dataset, spec.seed, spec.fingerprint, spec.dataset.written_roles)
+    split = make_split(examples.table, trial.dataset, spec.seed, spec.left_out, spec.refit)
+    if trial.backbone.frozen:
         inputs = open_features(spec, split.train, device)
     else:
-        raw = kind_of_method.raw_rows
-        inputs = open_inputs(examples.inputs, split.train, backbone, device, raw)
-    task = SourceTask(
-        split,
-        examples.table,
-        inputs,
-        training,
-        backbone,
-        seed=spec.seed,
-        bank=bank,
-        grouped=dataset.targets == "none",
-        takes_steps=kind_of_method.takes_steps and not spec.members,
-    )
+        raw = trial.method.raw_rows
+        inputs = open_inputs(examples.inputs, split.train, trial.backbone, device, raw)
+    task = SourceTask(trial, split, examples.table, inputs, bank)
     shape = NetworkShape(inputs.kind, inputs.shape, task.n_classes, task.regression)
-    task.measure_batch_norms = partial(measure_batch_norms, task, dataset.augment)
+    task.measure_batch_norms = partial(measure_batch_norms, task)
     task.prepared = {}
     if spec.preparation is not None:
-        content = _stored(store, spec.preparation.id, "preparation")[1]
+        _, content = stored_weights(store, spec.preparation.id, "preparation")
         task.prepared = safetensors.numpy.load(content)
-        task.prepared_network = partial(_prepared_network, spec, shape, content, device)
+        task.prepared_network = partial(_prepared_network, trial, shape, content, device)
 
     # Seeded just before the network is built, so that every method starts from the same one.
     random.seed(spec.seed)
     np.random.seed(spec.seed)
     torch.manual_seed(spec.seed)
-    network = network_of(spec, shape).to(device)
-    settings = kind_of_method.Settings.model_validate(spec.method.settings)
+    network = _network(trial, shape).to(device)
     if task.steps:
         import_module("torch._dynamo")  # a process's first optimiser does, and it takes seconds
-    began = clock()
-    method = kind_of_method(network, settings, task)
-    record.cost.seconds = clock() - began
+    began = clock(bank)
+    method = trial.method(network, trial.settings, task)
+    record.cost.seconds = clock(bank) - began
 
     record.planned_steps = task.steps
     record.model = ModelCard(
@@ -83,71 +74,76 @@ def assemble_loop(
         label_scale=(task.coding.mean, task.coding.sd),
         kind=inputs.kind,
         shape=inputs.shape,
-        own_network=kind_of_method.defines("adapt_network"),
+        own_network=overrides(trial.method, "adapt_network"),
         joint_batch=joint_size(network),
         preprocessing=inputs.preprocessing,
     )
-    evaluator = Evaluator(spec, split, examples.table, inputs, task)
-    members = sorted(
-        (_member(store, one, backbone) for one in spec.members), key=lambda m: -m.score
+    scorer: Scorer = (
+        OwnScorer(method, split, task, record)
+        if trial.scores_itself
+        else Evaluator(trial, method, split, examples.table, inputs, task, record)
     )
-    return Loop(method, task, evaluator, dataset.augment, record, members)
+    loop = Loop(trial, method, task, scorer, record)
+    loop.stages, loop.callbacks = stages_of(trial, store), list(_callbacks(loop))
+    if trial.train.compile and task.steps:  # last, so that no callback copies a compiled network
+        torch.compiler.reset()  # a reused worker would otherwise reach the recompile limit
+        method.network.features.compile()
+    return loop
 
 
-def network_of(spec: TrialSpec, shape: NetworkShape) -> Network:
-    """The backbone with its head, as the spec's method adapts them."""
-    method, precision = method_class(spec.role, spec.method.name), spec.train["precision"]
+def clock(bank: Bank) -> float:
+    """Seconds, less those that the bank's actors took to start."""
+    return time.monotonic() - bank.starting_seconds
+
+
+def _callbacks(loop: Loop) -> Iterator[Callback]:
+    trial, train, network, steps = (
+        loop.trial,
+        loop.trial.train,
+        loop.method.network,
+        loop.task.steps,
+    )
+    if trial.spec.diagnostics:
+        yield Diagnostics()
+    if not steps:
+        return
+    if train.head_first and not trial.scores_itself:
+        yield HeadFirst(network, train.head_first * steps)
+    if train.weight_averaging:
+        yield WeightAverage(network, max(int(train.averaging_start * steps), loop.warmup))
+    if trial.dense_averaging:
+        yield ValleyAverage(network.parameters(), trial.dense_averaging, steps - loop.warmup)
+
+
+def _network(trial: Trial, shape: NetworkShape) -> Network:
+    """The backbone with its head, as the method adapts them."""
     network = build_network(
-        Backbone(**spec.backbone), shape.kind, shape.inputs, shape.n_outputs, precision
+        trial.backbone, shape.kind, shape.inputs, shape.n_outputs, trial.train.precision
     )
-    return method.adapt_network(network, method.Settings(**spec.method.settings), shape)
+    return trial.method.adapt_network(network, trial.settings, shape)
 
 
 def _prepared_network(
-    spec: TrialSpec, shape: NetworkShape, weights: bytes, device: torch.device
+    trial: Trial, shape: NetworkShape, weights: bytes, device: torch.device
 ) -> Network:
-    assert spec.preparation is not None
-    if _input_source(spec.preparation, shape) != _input_source(spec, shape):
+    assert trial.spec.preparation is not None
+    preparation = Trial.of(trial.spec.preparation)
+    if _input_source(preparation, shape) != _input_source(trial, shape):
         raise InputError(
-            f"The network of preparation '{spec.preparation.method.name}' takes other inputs than "
-            f"'{spec.method.name}' gets. Give both the same `raw_rows`, and the same backbone "
-            "where it is frozen or reads text."
+            f"The network of preparation '{preparation.spec.method.name}' takes other inputs than "
+            f"'{trial.spec.method.name}' gets. Give both the same `raw_rows`, and the same "
+            "backbone where it is frozen or reads text."
         )
     with torch.random.fork_rng(devices=[]):
-        network = network_of(spec.preparation, shape)
-    load_trained_state(network, safetensors.torch.load(weights))
+        network = _network(preparation, shape)
+    network.load_state_dict(safetensors.torch.load(weights))
     return network.to(device).eval()
 
 
-def _input_source(spec: TrialSpec, shape: NetworkShape) -> object:
+def _input_source(trial: Trial, shape: NetworkShape) -> object:
     """What decides the numbers that a network gets for an example."""
-    backbone = Backbone(**spec.backbone)
-    if backbone.frozen:
-        return backbone.model_dump(include={"name", "options", "pinned", "pretrained"})
+    if trial.backbone.frozen:
+        return trial.backbone.model_dump(include={"name", "options", "pinned", "pretrained"})
     if shape.kind == "text":
-        return backbone.name
-    return shape.kind == "rows" and method_class(spec.role, spec.method.name).raw_rows
-
-
-def _member(store: Store, trial: str, backbone: Backbone) -> FinishedTrial:
-    def weights() -> dict[str, Tensor]:
-        return safetensors.torch.load(_stored(store, trial, "trial")[1])
-
-    record = _stored(store, trial, "trial")[0]
-    history, own = record.history, Backbone(**record.spec.backbone)
-    return FinishedTrial(history.score[history.best()], weights, _start(own) == _start(backbone))
-
-
-def _start(backbone: Backbone) -> object:
-    """What a search may vary of a seed's first network. Files may move, so no path counts."""
-    settings = backbone.model_dump(exclude={"name", "weights", "pinned", "dropout", "views"})
-    return settings, backbone.pinned.weights
-
-
-def _stored(store: Store, trial: str, role: Role) -> tuple[TrialRecord, bytes]:
-    record = store.record(trial, role)
-    content = store.read_artifact(record, "weights") if record else None
-    if record is None or content is None:
-        name = store.describe(weights_file(trial, role))
-        raise ChangedInput(f"{name} is gone or damaged. Run the study again to make it anew.")
-    return record, content
+        return trial.backbone.name
+    return shape.kind == "rows" and trial.method.raw_rows

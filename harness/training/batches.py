@@ -17,10 +17,10 @@ from dgbench.harness.training.task import SourceTask
 
 
 class Batches:
-    def __init__(self, task: SourceTask, augmentation: Augmentation, purpose: str = "train"):
+    def __init__(self, task: SourceTask, purpose: str = "train") -> None:
         self.task = task
         self.purpose = purpose
-        self.augmentation = augmentation if augmentation != Augmentation() else None
+        self.augmentation = task.augmentation if task.augmentation != Augmentation() else None
         entropy = random_stream(task.seed, purpose, "augment").integers(2**62)
         self.generator = torch.Generator().manual_seed(int(entropy))
 

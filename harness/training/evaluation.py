@@ -2,18 +2,26 @@
 
 import functools
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
-from torch import nn
+import safetensors.numpy
+import safetensors.torch
+from torch import Tensor, nn
 
 from dgbench.harness.core.matches import Indices
-from dgbench.harness.core.records import History, Part, TrialSpec
-from dgbench.harness.core.registry import DATASETS, METRICS
+from dgbench.harness.core.method import Method
+from dgbench.harness.core.records import History, Part, TrialRecord
+from dgbench.harness.core.registry import METRICS
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.coded_table import code_table
 from dgbench.harness.data.splits import Split
 from dgbench.harness.metrics.predictions import PARTS, Predictions, join_predictions
+from dgbench.harness.results.prediction_files import encode_predictions
+from dgbench.harness.results.store import Store
+from dgbench.harness.training.figures import decision_regions, match_gallery
 from dgbench.harness.training.inputs import DeviceInputs
 from dgbench.harness.training.outputs import ScoredExamples
 from dgbench.harness.training.task import SourceTask
@@ -26,25 +34,81 @@ class Diverged(Exception):
     """The loss or the outputs are no longer finite."""
 
 
+class Scorer(Protocol):
+    """Judges a trial's networks, and stores what outlives it."""
+
+    def score(self, network: nn.Module) -> float:
+        """Higher is better."""
+
+    def keep(self) -> None:
+        """The network that was scored last is the best so far."""
+
+    def save(self, store: Store, weights: dict[str, Tensor] | None) -> None:
+        """With the kept weights, unless they are not wanted. The method's network has them."""
+
+
+@dataclass
+class OwnScorer:
+    """For a class under `register_preparation`: its own `score` and `result`."""
+
+    method: Method
+    split: Split
+    task: SourceTask
+    record: TrialRecord
+
+    def score(self, network: nn.Module) -> float:
+        return self.method.score()
+
+    def keep(self) -> None: ...
+
+    def save(self, store: Store, weights: dict[str, Tensor] | None) -> None:
+        result = {key: np.ascontiguousarray(array) for key, array in self.method.result().items()}
+        store.write_artifact(self.record, "weights", safetensors.numpy.save(result))
+        if self.method.matches is not None:
+            self.record.gallery = match_gallery(self.method.matches, self.split, self.task)
+
+
+@dataclass
 class Evaluator:
-    def __init__(
-        self,
-        spec: TrialSpec,
-        split: Split,
-        table: pd.DataFrame,
-        inputs: DeviceInputs,
-        task: SourceTask,
-    ) -> None:
-        self.spec = spec
-        self.split = split
-        self.table = table
-        self.inputs = inputs
-        self.task = task
+    """Scores by source validation, and notes the figures of every part in the record."""
+
+    trial: Trial
+    method: Method
+    split: Split
+    table: pd.DataFrame
+    inputs: DeviceInputs
+    task: SourceTask
+    record: TrialRecord
+    _latest: Evaluation | None = None
+    _kept: Evaluation | None = None  # None after resuming, until a better one
+
+    def __post_init__(self) -> None:
+        self.task.validation_set.check_defined()
+        self.record.metric_facts = {name: METRICS[name].facts(name) for name in self.metrics}
+
+    def score(self, network: nn.Module) -> float:
+        self._latest = self.predict(network)
+        self.note(self._latest, self.record.history)
+        return self.task.validation_set.score(self._latest["validation"])
+
+    def keep(self) -> None:
+        self._kept = self._latest
+
+    def save(self, store: Store, weights: dict[str, Tensor] | None) -> None:
+        record, network = self.record, self.method.network
+        record.weights_kept = weights is not None
+        if weights is not None:
+            on_cpu = {key: tensor.cpu().contiguous() for key, tensor in weights.items()}
+            store.write_artifact(record, "weights", safetensors.torch.save(on_cpu))
+        if self.trial.is_reported:
+            predictions = self.to_store(self._kept or self.predict(network))
+            store.write_artifact(record, "predictions", encode_predictions(predictions))
+            record.regions = decision_regions(network, self.split, self.inputs, self.task)
 
     @functools.cached_property
     def metrics(self) -> list[str]:
         always = [] if self.task.regression else ["accuracy", *[WORST_GROUP] * self.task.grouped]
-        named = [self.task.training.validation_metric, *self.spec.metrics]
+        named = [self.task.training.validation_metric, *self.trial.spec.metrics]
         return list(dict.fromkeys([*always, *named]))
 
     def predict(self, network: nn.Module) -> Evaluation:
@@ -75,14 +139,14 @@ class Evaluator:
 
     def to_store(self, evaluation: Evaluation) -> Predictions:
         joined = join_predictions(list(evaluation.values())).bounded()
-        if DATASETS[self.spec.dataset.name].independent_examples:
+        if self.trial.dataset.independent_examples:
             return joined
         return replace(joined, group=code_table(self.table).groups[joined.example])
 
     @functools.cached_property
     def _scored(self) -> dict[Part, ScoredExamples]:
         scored: dict[Part, ScoredExamples] = {"validation": self.task.validation_set.examples}
-        if self.spec.role == "preparation":
+        if not self.trial.is_reported:
             return scored
         places = np.zeros(len(self.table), np.int64)
         for place, part in enumerate(PARTS):

@@ -15,7 +15,8 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.matches import Arrays, Bank
 from dgbench.harness.core.method import Network, SourceSplit
-from dgbench.harness.core.settings import Augmentation, Backbone, Training
+from dgbench.harness.core.settings import Augmentation, Training
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.splits import Split
 from dgbench.harness.training.augment import augment
 from dgbench.harness.training.inputs import DeviceInputs
@@ -33,28 +34,19 @@ class SourceTask:
     measure_batch_norms: Callable[[nn.Module], None]
 
     def __init__(
-        self,
-        split: Split,
-        table: pd.DataFrame,
-        inputs: DeviceInputs,
-        training: Training,
-        backbone: Backbone,
-        *,
-        seed: int,
-        bank: Bank,
-        grouped: bool,
-        takes_steps: bool,
+        self, trial: Trial, split: Split, table: pd.DataFrame, inputs: DeviceInputs, bank: Bank
     ) -> None:
-        self.training = training
-        self.backbone = backbone
-        self.seed = seed
+        self.training = training = trial.train
+        self.backbone = trial.backbone
+        self.augmentation = trial.dataset.augment
+        self.seed = trial.spec.seed
         self.bank = bank
         self.device = inputs.device
         self.kind = inputs.kind
         self.input_names = inputs.input_names
         self.categorical = inputs.categorical
         self.regression = split.values is not None
-        self.grouped = grouped and not self.regression
+        self.grouped = trial.dataset.targets == "none" and not self.regression
         self.n_classes = len(split.classes) or 1
         self.n_domains = split.n_sources
 
@@ -69,7 +61,7 @@ class SourceTask:
 
         self.sampler = Sampler(self.train, self.n_domains, training)
         self.steps_per_epoch: int = self.sampler.steps
-        self.steps = (training.steps or training.epochs * self.steps_per_epoch) * takes_steps
+        self.steps = trial.steps(self.steps_per_epoch)
         self.step = 0
         self.optimizers: list[torch.optim.Optimizer] = []
         self.terms: dict[str, tuple[Tensor, int]] = {}  # sums and counts since the last evaluation

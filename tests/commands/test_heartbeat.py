@@ -54,7 +54,7 @@ def test_work_that_fails_is_no_longer_under_way():
 
 
 def test_a_trial_counts_its_steps(train, slab, monkeypatch):
-    seen, step = [], Loop._step
-    monkeypatch.setattr(Loop, "_step", lambda *a: seen.append(str(activities()[-1])) or step(*a))
+    seen, step = [], Loop.step
+    monkeypatch.setattr(Loop, "step", lambda *a: seen.append(str(activities()[-1])) or step(*a))
     train(slab(train={"steps": 3}))
     assert seen == [f"{done}/3 steps of erm, seed 0" for done in range(3)]

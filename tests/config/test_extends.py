@@ -27,8 +27,8 @@ def test_method_defaults_give_way_to_an_entry(slab):
     assert found == [({"penalty": 3}, 1, True), ({"penalty": 5}, 2, True), ({}, 0.1, False)]
 
 
-def test_a_folder_reruns_with_the_defaults_that_it_ran_with(train, tiny):
-    store = train(tiny(methods=["coral"], method_defaults={"coral": {"penalty": 3}}))
+def test_a_folder_reruns_with_the_defaults_that_it_ran_with(train, slab):
+    store = train(slab(methods=["coral"], method_defaults={"coral": {"penalty": 3}}))
     assert train(store.location, out="again").ids() == store.ids()
     with pytest.raises(InputError, match=r"methods\.NAME\.KEY"):
         train(store.location, overrides=["method_defaults.coral.penalty=4"])

@@ -29,7 +29,8 @@ from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.trial import build_loop, new_record
+from dgbench.harness.training.assembly import build_loop
+from dgbench.harness.training.trial import new_record
 
 FIXTURES = Path(__file__).with_name("reference_fixtures")
 TOLERANCE = 1e-5  # on every weight, in float32
@@ -123,7 +124,7 @@ class Reference:
             if before_step:
                 before_step(loop.method, self.tensors.get(f"draws/{step}"))
             torch.manual_seed(step)
-            loop._step(Batch(x.flatten(0, 1), y.flatten(), domain, n_domains))
+            loop.step(Batch(x.flatten(0, 1), y.flatten(), domain, n_domains))
         return loop.method
 
 

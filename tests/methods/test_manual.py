@@ -36,7 +36,7 @@ def example(tmp_path):
 @pytest.mark.parametrize("contract", [Method, Task, Batch, Needs, Preparation, Metric, Matcher])
 def test_every_member_is_documented(contract):
     members = {*vars(contract), *inspect.get_annotations(contract)}
-    for_the_harness = {"defines", "facts", "fewest_domains_per_batch"}
+    for_the_harness = {"facts", "fewest_domains_per_batch"}
     reference = (DOCS / "reference" / "plugins.md").read_text()
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", reference))))
     assert {name for name in members if name[0] != "_"} - for_the_harness - words == set()

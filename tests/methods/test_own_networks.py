@@ -34,7 +34,7 @@ def test_with_two_sources_the_head_trains_first_and_then_all(name):
     ]
     for trunk_trains in (False, False, True):
         head, trunks = weights_of(method.network.head), [*map(weights_of, backbones)]
-        loop._step(batch_from([0, 1]))
+        loop.step(batch_from([0, 1]))
         assert not head.equal(weights_of(method.network.head))
         for before, backbone in zip(trunks, backbones, strict=True):
             assert before.equal(weights_of(backbone)) != trunk_trains
@@ -44,7 +44,7 @@ def test_with_two_sources_the_head_trains_first_and_then_all(name):
 def test_only_the_state_of_the_batchs_domains_changes(name, state):
     loop = untrained_loop(name, {"steps": 2, "domains_per_batch": 2}, n_sources=4)
     for _ in range(2):
-        loop._step(batch_from([1, 3]))
+        loop.step(batch_from([1, 3]))
     assert getattr(loop.method, state).flatten(1).any(1).tolist() == [False, True, False, True]
 
 

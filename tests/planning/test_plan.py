@@ -11,10 +11,10 @@ from dgbench.harness.config.document import read_document
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.config.spaces import Space
 from dgbench.harness.core.registry import METHODS
+from dgbench.harness.identity.trials import refit_spec
 from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
-from dgbench.harness.planning.specs import refit_spec
 from dgbench.harness.scheduling.algorithms import optuna_suggests
 
 CPU, GPU = Hardware([Node(2, 0)], False), Hardware([Node(8, 2)], True)

@@ -33,7 +33,7 @@ def idle(tmp_path, caplog):
         (["search={samples: 5, algorithm: optuna}"], "`search.algorithm`"),
         (["search.samples=2", "train.lr={grid: [1, 2]}"], "`search.samples`"),
         (["methods=[erm, {name: linear, train: {lr: 1}}]"], "`train.lr` has"),
-        (["methods=[constant]"], "`train.epochs`, `train.lr` have"),
+        (["methods=[constant]"], "`train.epochs`, `train.batch_size`, `train.lr` have"),
         (["datasets.0.validation_share=0.3"], "own validation split"),
         (
             ["datasets.0={name: slab, validation_domains: source_1, validation_share: 0.3}"],
@@ -42,8 +42,8 @@ def idle(tmp_path, caplog):
         (["datasets=[counterexample]", "stable_features=true"], "`stable_features`"),
     ],
 )
-def test_it_is_named(idle, tiny, overrides, named):
-    [warning] = idle(tiny(), *overrides)
+def test_it_is_named(idle, slab, overrides, named):
+    [warning] = idle(slab(), *overrides)
     assert named in warning
 
 
@@ -70,5 +70,5 @@ def test_it_is_named_on_a_frozen_backbone(idle, digits, overrides, named):
         ["methods=[matchdg]", "resources.bank.shards=2", "train.freeze_batch_norm=false"],
     ],
 )
-def test_a_setting_that_some_row_uses_is_not(idle, tiny, overrides):
-    assert idle(tiny(), *overrides) == []
+def test_a_setting_that_some_row_uses_is_not(idle, slab, overrides):
+    assert idle(slab(), *overrides) == []

@@ -189,28 +189,11 @@ def format_1(tmp_path):
     return shutil.copytree(FORMAT_1, tmp_path / "old")
 
 
-def test_a_format_1_folder_with_a_plugin_and_diagnostics_trains_nothing(format_1, train):
-    def stored():
-        return {file: file.read_bytes() for file in format_1.glob("results/trials/*")}
-
-    before = stored()
-    train(format_1 / "study.yaml", out="old/results")
-    with (format_1 / "halved.py").open("a") as file:
-        file.write("# A comment.\n")
-    for overrides in ([], ["diagnostics=false"], ["diagnostics=true"]):
-        train(format_1 / "study.yaml", out="old/results", overrides=overrides)
-    assert stored() == before
-
-
-def test_a_format_1_folder_with_a_plugin_merges_with_a_new_one(format_1, train):
-    new = train(format_1 / "study.yaml", overrides=["seeds=2"])
-    rows = report(format_1 / "results", new.location).query("domain == 'average'")
-    rows = rows.query("metric == 'accuracy'")
-    assert rows[["method", "n"]].values.tolist() == [["erm", 2], ["halved", 2]]
-
-
-def test_a_format_1_folder_runs_itself_once_its_plugin_is_found(format_1):
+def test_a_format_1_folder_runs_again_once_its_plugin_is_found_and_loses_no_trial(format_1):
+    out = format_1 / "results"
+    before = {file: file.read_bytes() for file in out.glob("trials/*")}
     with pytest.raises(Exception, match="no copy of its plugin"):
-        run(format_1 / "results", dry_run=True)
-    found = [f"plugins=['{format_1 / 'halved.py'}']"]
-    assert "2 already done" in run(format_1 / "results", dry_run=True, overrides=found).text()
+        run(out, dry_run=True)
+    result = run(out, in_process=True, overrides=[f"plugins=['{format_1 / 'halved.py'}']"])
+    assert set(result.table["method"]) == {"erm", "halved"} and not result.failed
+    assert {file: file.read_bytes() for file in before} == before

@@ -6,7 +6,8 @@ from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.trial import build_loop, new_record
+from dgbench.harness.training.assembly import build_loop
+from dgbench.harness.training.trial import new_record
 
 
 @pytest.fixture

@@ -22,8 +22,9 @@ from dgbench.harness.core.registry import METHODS
 from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.planning import hardware
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
-from dgbench.harness.training.trial import build_loop, new_record
+from dgbench.harness.training.assembly import build_loop
+from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.trial import new_record
 from dgbench.methods.erm import ERM
 
 FOLDER, ENCODER = map(Path, sys.argv[1:3])

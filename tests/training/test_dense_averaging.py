@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dgbench.harness import InputError
 from dgbench.harness.core.settings import DenseAveraging
-from dgbench.harness.training.dense_averaging import STILL_FALLING, ValleyAverage
+from dgbench.harness.training.callbacks.dense_averaging import STILL_FALLING, ValleyAverage
 
 
 def window(losses, optimum_patience, overfit_patience, tolerance):
@@ -107,4 +107,4 @@ def test_two_averages_are_refused_but_a_methods_own_replaces_the_studys(loop_of,
     with pytest.raises(InputError, match="not both"):
         loop_of(slab(train=train | {"dense_averaging": True}))
     loop = loop_of(slab(methods=["swad"], train=train))
-    assert loop.valley and not loop.average
+    assert list(map(type, loop.callbacks)) == [ValleyAverage]

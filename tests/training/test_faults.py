@@ -10,8 +10,9 @@ from dgbench.harness import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.results.store import Store, checkpoint_file
-from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
-from dgbench.harness.training.trial import build_loop, new_record
+from dgbench.harness.training.assembly import build_loop
+from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.trial import new_record
 from dgbench.harness.training.worker import work
 
 

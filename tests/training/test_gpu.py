@@ -16,7 +16,7 @@ from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.planning.hardware import gpus_have_bfloat16
 from dgbench.harness.results.store import Store
 from dgbench.harness.training import inputs
-from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
 
 pytestmark = [
     pytest.mark.gpu,

@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from dgbench.harness.core.matches import Tags
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.averaging import batch_norms
-from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
-from dgbench.harness.training.diagnostics import diagnose
+from dgbench.harness.training.batch_norms import batch_norms
+from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.callbacks.diagnostics import diagnose
 
 
 def finish(loop):
@@ -50,7 +50,7 @@ def test_an_epoch_passes_over_the_largest_source_with_a_batch_from_each(loop_of,
 def test_one_seed_gives_every_method_the_same_split_and_network(loop_of, digits):
     first, *others = (loop_of(digits(methods=[name])) for name in ("erm", "perfmatch", "dann"))
     for other in others:
-        assert np.array_equal(first.evaluator.split.train, other.evaluator.split.train)
+        assert np.array_equal(first.scorer.split.train, other.scorer.split.train)
         assert same_weights(first.method.network.state_dict(), other.method.network.state_dict())
 
 

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from dgbench.harness.core import InputError
 from dgbench.harness.results.prediction_files import decode_predictions
 from dgbench.harness.results.store import Store
-from dgbench.harness.training.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
 
 PLUGINS = [str(Path(__file__).with_name("wide_methods.py"))]
 TRAIN = {"steps": 8, "eval_every": 4, "batch_size": 32, "lr": 0.1}
@@ -123,7 +123,7 @@ def test_nothing_that_a_method_holds_leads_to_a_target(loop_of, tmp_path):
     datasets = [table | {"targets": ["c"], "task": "regression"}]
     loop = loop_of({"datasets": datasets, "backbones": ["mlp"], "methods": ["erm"]})
 
-    assert any((array == 424242).any() for array in arrays_within(loop.evaluator, {}))
+    assert any((array == 424242).any() for array in arrays_within(loop.scorer, {}))
     assert not any((array == 424242).any() for array in arrays_within(loop.method, {}))
     inputs = loop.task.inputs
     assert inputs.gather(np.arange(len(inputs))).max() < 60

@@ -9,13 +9,19 @@ from torch import nn
 from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.match_tables import has_true_matches, perfect_matches, random_matches
 from dgbench.harness.matching.penalties import irm_penalty
+from dgbench.harness.training.loop import Callback, Loop
 from dgbench.harness.training.task import SourceTask
+
+
+class Diagnostics(Callback):
+    def on_evaluation(self, loop: Loop, network: nn.Module) -> None:
+        history = loop.record.history
+        for name, figure in diagnose(network, loop.task, loop.trial.spec.diagnostics).items():
+            history.extend(history.diagnostics, name, figure)
 
 
 def diagnose(network: nn.Module, task: SourceTask, names: list[str]) -> dict[str, float | None]:
     """The named diagnostics, over the sources' training examples without augmentation."""
-    if not names:
-        return {}
     logits = np.concatenate(list(task.embed(network)))
     labels = task.y
     domains = [task.train.domains == domain for domain in range(task.n_domains)]

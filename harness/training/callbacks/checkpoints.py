@@ -3,14 +3,29 @@
 import io
 import logging
 import zipfile
+from collections.abc import Callable
 
 import torch
 
 from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.results.store import Store, checkpoint_file
-from dgbench.harness.training.loop import Loop
+from dgbench.harness.training.loop import Callback, Loop
 
 log = logging.getLogger("dgbench")
+
+
+class Checkpoints(Callback):
+    """Saves one every so many seconds. `elapsed` gives the trial's own, over all of its runs."""
+
+    def __init__(self, store: Store, every: float, elapsed: Callable[[], float]) -> None:
+        self.store, self.every, self.elapsed = store, every, elapsed
+        self._saved_at = elapsed()
+
+    def between_steps(self, loop: Loop) -> None:
+        if (now := self.elapsed()) - self._saved_at >= self.every:
+            loop.record.cost.seconds = now
+            save_checkpoint(self.store, loop)
+            self._saved_at = self.elapsed()
 
 
 def save_checkpoint(store: Store, loop: Loop) -> None:

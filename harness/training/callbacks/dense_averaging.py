@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dgbench.harness.core.settings import DenseAveraging
+from dgbench.harness.training.loop import Callback, Loop
 
 STILL_FALLING = (
     "The validation loss was still falling at the end, so dense averaging took only the last "
@@ -25,7 +26,7 @@ class Stretch(NamedTuple):
     loss: float  # the lowest at those checks
 
 
-class ValleyAverage:
+class ValleyAverage(Callback):
     """Stretches are joined as soon as their fate is the same, so few copies are held at once.
 
     Until the valley opens, `stretches` begin at the lowest loss so far. From then on the first is
@@ -46,8 +47,16 @@ class ValleyAverage:
         above = sum(stretch.checks for stretch in self.stretches[1:])
         return self.ceiling is not None and above >= self.settings.overfit_patience
 
+    def after_step(self, loop: Loop) -> None:
+        if (step := loop.task.step - loop.warmup) > 0:
+            self.update(step, lambda: loop.task.validation_loss(loop.method.network))
+
+    def after_training(self, loop: Loop) -> None:
+        loop.method.notes += self.finish()
+        loop.task.measure_batch_norms(loop.method.network)
+        loop.keep_weights(loop.method.network)
+
     def update(self, step: int, validation_loss: Callable[[], float]) -> None:
-        """Call it after each step."""
         if self.is_closed:
             return
         length, checks = step - self.checked_at, self.settings.checks
@@ -81,18 +90,15 @@ class ValleyAverage:
         self.stretches = [reduce(_joined, run) for run in (stretches[:end], stretches[end:]) if run]
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "mean": self.mean,
-            "checked_at": self.checked_at,
-            "stretches": [tuple(stretch) for stretch in self.stretches],
-            "ceiling": self.ceiling,
-        }
+        own = {"mean": self.mean, "checked_at": self.checked_at, "ceiling": self.ceiling}
+        return {"valley": own | {"stretches": [tuple(stretch) for stretch in self.stretches]}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for mean, saved in zip(self.mean, state["mean"], strict=True):
+        own = state["valley"]
+        for mean, saved in zip(self.mean, own["mean"], strict=True):
             mean.copy_(saved)
-        self.checked_at, self.ceiling = state["checked_at"], state["ceiling"]
-        self.stretches = [Stretch(*stretch) for stretch in state["stretches"]]
+        self.checked_at, self.ceiling = own["checked_at"], own["ceiling"]
+        self.stretches = [Stretch(*stretch) for stretch in own["stretches"]]
 
 
 def _joined(first: Stretch, second: Stretch) -> Stretch:

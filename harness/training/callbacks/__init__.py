@@ -1,0 +1,1 @@
+"""What a training loop does besides its steps, where a trial asks for it."""
