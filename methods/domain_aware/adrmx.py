@@ -1,7 +1,6 @@
 """Additive disentanglement with a remix loss (Demirel, Aptoula and Ozkan, 2023)."""
 
 import copy
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from dgbench.harness.core import Batch, Method, Needs, Network, register_method, setting
 from dgbench.harness.core.method import NetworkShape
+from dgbench.methods.layers import perceptron
 from dgbench.methods.players import descend
 
 ADVERSARY_WIDTH = 256
@@ -87,11 +87,6 @@ class ADRMX(Method):
         outputs = self.network.head(invariant[first] + specific[second])
         has_two = drawn[1] >= 0
         return (cross_entropy(outputs, classes, reduction="none") * has_two).mean()
-
-
-def perceptron(*sizes: int) -> nn.Module:
-    layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU())]
-    return nn.Sequential(*layers[:-1])
 
 
 def tapering_head(n_features: int, n_outputs: int) -> nn.Module:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from dgbench.harness.core import Batch, BatchMean, Method, Needs, Network, register_method, setting
 from dgbench.harness.core.method import NetworkShape
+from dgbench.methods.layers import perceptron
 
 WIDTH = 64  # of the context network
 
@@ -44,7 +45,7 @@ def image_summary(channels: int) -> nn.Module:
 
 
 def row_summary(columns: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(columns, WIDTH), nn.ReLU(inplace=True), nn.Linear(WIDTH, WIDTH))
+    return perceptron(columns, WIDTH, WIDTH)
 
 
 def first_layer(network: Network) -> Any:

@@ -8,28 +8,16 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, kl_div, normalize
 
 from dgbench.harness.core import Batch, Method, Needs, register_method, setting
+from dgbench.methods.layers import perceptron
 from dgbench.methods.players import descend
 
 
 class Adversary(nn.Module):
     """Domain logits from features and, given `n_classes`, an embedding of the class."""
 
-    def __init__(
-        self,
-        n_features: int,
-        width: int,
-        n_domains: int,
-        n_classes: int | None,
-        depth: int = 1,
-        dropout: float = 0.0,
-    ) -> None:
+    def __init__(self, layers: nn.Module, n_features: int, n_classes: int | None) -> None:
         super().__init__()
-        self.layers = nn.Sequential()
-        for inputs in [n_features] + [width] * (depth - 1):
-            self.layers.extend([nn.Linear(inputs, width), nn.ReLU(inplace=True)])
-            if dropout:
-                self.layers.append(nn.Dropout(dropout))
-        self.layers.append(nn.Linear(width, n_domains))
+        self.layers = layers
         self.classes = nn.Embedding(n_classes, n_features) if n_classes else None
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
@@ -55,15 +43,11 @@ class Adversarial(Method):
     tells_class = False
 
     def setup(self) -> None:
-        settings = self.settings
-        self.adversary = Adversary(
-            self.network.n_features,
-            settings.adversary_width,
-            self.task.n_domains,
-            self.task.n_classes if self.tells_class else None,
-            settings.adversary_depth,
-            settings.adversary_dropout,
-        ).to(self.task.device)
+        settings, task, n_features = self.settings, self.task, self.network.n_features
+        hidden = [settings.adversary_width] * settings.adversary_depth
+        layers = perceptron(n_features, *hidden, task.n_domains, dropout=settings.adversary_dropout)
+        n_classes = task.n_classes if self.tells_class else None
+        self.adversary = Adversary(layers, n_features, n_classes).to(task.device)
         own = {"lr": settings.adversary_lr, "weight_decay": settings.adversary_weight_decay}
         self.adversary_optimizer = self.task.optimizer(
             self.adversary.parameters(), **{k: v for k, v in own.items() if v is not None}

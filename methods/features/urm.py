@@ -8,6 +8,7 @@ from torch.nn.functional import softplus
 
 from dgbench.harness.core import Batch, Method, Needs, Network, register_method, setting
 from dgbench.harness.core.method import NetworkShape
+from dgbench.methods.layers import perceptron
 from dgbench.methods.players import descend
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "sigmoid": nn.Sigmoid}
@@ -39,11 +40,9 @@ class URM(Method):
         return network
 
     def setup(self) -> None:
-        layers: list[nn.Module] = []
-        for n_inputs in [self.network.n_features] + [WIDTH] * (self.settings.adversary_depth - 1):
-            layers += [nn.Linear(n_inputs, WIDTH), nn.LeakyReLU()]
+        sizes = self.network.n_features, *[WIDTH] * self.settings.adversary_depth, 1
         # Its logit is for "noise".
-        self.adversary = nn.Sequential(*layers, nn.Linear(WIDTH, 1)).to(self.task.device)
+        self.adversary = perceptron(*sizes, activation=nn.LeakyReLU).to(self.task.device)
         rate = {"lr": self.settings.adversary_lr} if self.settings.adversary_lr else {}
         self.adversary_optimizer = self.task.optimizer(self.adversary.parameters(), **rate)
 

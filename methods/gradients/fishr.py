@@ -3,10 +3,11 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
 from dgbench.harness.core import Batch, Method, Needs, register_method, setting
+from dgbench.methods.layers import split_head
 from dgbench.methods.penalised import Penalised
 
 
@@ -34,10 +35,8 @@ class Fishr(Penalised):
         return {"mismatch": self.settings.penalty * self.is_past(self.settings.warmup, step)}
 
     def terms(self, batch: Batch) -> dict[str, Tensor]:
-        head, inputs = self.network.head, self.network.features(batch.x)
-        *hidden, last = list(head) if isinstance(head, nn.Sequential) else [head]
-        for layer in hidden:
-            inputs = layer(inputs)
+        hidden, last = split_head(self.network.head)
+        inputs = hidden(self.network.features(batch.x))
         outputs = last(inputs)
         losses = self.task.loss(outputs, batch.y)
         (errors,) = torch.autograd.grad(losses.sum(), outputs, create_graph=True)

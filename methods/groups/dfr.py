@@ -13,6 +13,7 @@ from dgbench.harness.core import Needs, register_method, setting
 from dgbench.harness.core.matches import Tags
 from dgbench.methods.erm import ERM
 from dgbench.methods.fits.baselines import UNSEEN
+from dgbench.methods.layers import split_head
 
 Array: TypeAlias = NDArray[Any]
 
@@ -38,9 +39,8 @@ class DFR(ERM):
         return Needs()
 
     def after_training(self) -> None:
-        task, head = self.task, self.network.head
-        *hidden, last = head if isinstance(head, nn.Sequential) else [head]
-        below = nn.Sequential(self.network.features, *hidden)
+        task, (hidden, last) = self.task, split_head(self.network.head)
+        below = nn.Sequential(self.network.features, hidden)
         parts = [self._examples(below, task.validation, task.validation.labels >= 0)]
         # A class with no validation example would never be predicted.
         if (unvalidated := ~np.isin(task.train.labels, task.validation.labels)).any():
