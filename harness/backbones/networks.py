@@ -116,15 +116,6 @@ def build_features(
     return Features(body, backbone.dropout, precision, trunk.n_features)
 
 
-def trained_state(network: nn.Module) -> dict[str, Tensor]:
-    """What is stored of a network: all that building it anew would not give."""
-    return network.state_dict()
-
-
-def load_trained_state(network: nn.Module, state: dict[str, Tensor]) -> None:
-    network.load_state_dict(state)
-
-
 def describe_backbones() -> dict[str, str]:
     """Every name that can be listed, with a description. Single backbones come first."""
     single: dict[str, str] = {}

@@ -36,7 +36,7 @@ def resolve_backbone(
         file = folder.absolute() / Path(settled.weights).expanduser()
         settled = settled.model_copy(update={"weights": str(file), "pretrained": False})
     family = family_of(settled, kind)
-    _check_inputs(family, kind)
+    _check_inputs(family, kind, backbone.name)
     if settled.revision and family.local_folder():
         raise InputError(f"'{backbone.name}' is a folder, so it has no `revision`. Remove it.")
     pinned = pin_files(family).model_copy(update={"code": version_of(type(family))})
@@ -103,8 +103,7 @@ def _check_settings(family: BackboneFamily, kind: InputKind) -> None:
         raise InputError(f"Backbone '{name}' is not on the Hugging Face hub. Remove `revision`.")
 
 
-def _check_inputs(family: BackboneFamily, kind: InputKind) -> None:
-    name = family.backbone.name
+def _check_inputs(family: BackboneFamily, kind: InputKind, name: str) -> None:
     if kind in family.inputs:
         return
     if kind == "text":

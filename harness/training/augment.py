@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from dgbench.harness.core.settings import Augmentation
+from dgbench.harness.data.inputs.new_images import LUMA
 
-LUMA = (0.299, 0.587, 0.114)
 WIDEST_CROP = 4 / 3  # its width over its height, or the reverse
 # The second view of an image in a study that has no augmentation of its own.
 FALLBACK_VIEW = Augmentation(crop=0.7, flip=True, jitter=0.3, greyscale=0.1)

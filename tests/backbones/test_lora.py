@@ -7,7 +7,7 @@ from torch import nn
 
 from dgbench.harness import export, load_model
 from dgbench.harness.backbones.lora import add_lora, check_adapters
-from dgbench.harness.backbones.networks import build_network, load_trained_state, trained_state
+from dgbench.harness.backbones.networks import build_network
 from dgbench.harness.backbones.resolving import resolve_backbone
 from dgbench.harness.backbones.standalone import merge_lora
 from dgbench.harness.core import Backbone, InputError
@@ -23,7 +23,7 @@ def test_adapters_start_as_nothing_and_only_they_and_the_head_are_stored(tiny_vi
     folder, x = tiny_vision("dinov2")[1], torch.rand(2, 3, 32, 32)
     adapted = network_of(folder, lora={"rank": 2})
     torch.testing.assert_close(adapted.features(x), network_of(folder).features(x))
-    stored = {key for key in trained_state(adapted) if not key.endswith(("mean", "std"))}
+    stored = {key for key in adapted.state_dict() if not key.endswith(("mean", "std"))}
     assert stored == set(dict(adapted.named_parameters()))
     assert {key for key in stored if "lora_" not in key} == {"head.weight", "head.bias"}
     # Four attention layers of 16 by 16, and two of 16 by 64.
@@ -37,7 +37,7 @@ def test_merging_adds_the_scaled_product_to_the_first_weights(tiny_vision):
     for _ in range(2):
         network(torch.rand(2, 3, 32, 32)).square().sum().backward()
         optimizer.step()
-    adapters, expected = trained_state(network), plain.features.state_dict()
+    adapters, expected = network.state_dict(), plain.features.state_dict()
     for key in [key for key in adapters if "lora_A" in key]:
         update = 3 * adapters[key.replace("lora_A", "lora_B")] @ adapters[key]
         assert update.any()
@@ -128,7 +128,7 @@ def test_an_export_holds_the_merged_trunk_and_needs_no_other_file(
     store = train(study)
     (record,) = records(store)
     trained = build_network(Backbone(**record.spec.backbone), "images", record.model.shape, 10)
-    load_trained_state(trained, safetensors.torch.load(store.read_artifact(record, "weights")))
+    trained.load_state_dict(safetensors.torch.load(store.read_artifact(record, "weights")))
     export(store.location, method="erm", out=tmp_path / "model")
     shutil.rmtree(folder)
     model, x = load_model(tmp_path / "model"), torch.rand(3, *record.model.shape)
