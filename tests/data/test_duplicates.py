@@ -101,9 +101,35 @@ def test_copies_are_found_among_categories_that_also_meet_by_chance(seed):
     assert_found(copies(Rows(frame), rng.integers(2, size=N)[origin]), origin, 0.95)
 
 
+@pytest.mark.parametrize("visits", [9, 25])
+def test_the_many_visits_of_a_patient_stay_together(visits):
+    rng = np.random.default_rng(0)
+    origin = np.arange(N) // visits * visits
+    frame = pd.DataFrame(rng.normal(size=(N, 8))[origin] + rng.normal(0, 0.05, (N, 8)))
+    assert_found(copies(Rows(frame), rng.integers(2, size=N)[origin]), origin, 0.99)
+
+
+@pytest.mark.parametrize("change", ["blank cells", "other units", "rounded", "labelled again"])
+def test_copies_are_found_among_numbers_and_categories(change):
+    rng = np.random.default_rng(0)
+    origin, is_copy = planted(rng, 200), np.arange(N) >= N - 200
+    numbers = rng.normal(size=(N, 2 if change == "rounded" else 8))[origin]
+    labels = rng.integers(2, size=N)[origin]
+    if change == "blank cells":
+        numbers[is_copy[:, None] & (rng.random(numbers.shape) < 0.2)] = np.nan
+    elif change == "other units":
+        numbers[np.ix_(is_copy, [0, 7])] *= 2.54
+    elif change == "rounded":
+        numbers[is_copy] = numbers[is_copy].round(2)
+    else:
+        labels ^= is_copy & (rng.random(N) < 0.3)
+    categories = pd.DataFrame(rng.choice(list("pqrs"), (N, 6))[origin]).add_prefix("c")
+    assert_found(copies(Rows(pd.DataFrame(numbers).join(categories)), labels), origin, 0.95)
+
+
 def test_near_copies_of_a_small_target_are_found_in_a_large_and_wide_table(monkeypatch):
-    monkeypatch.setattr("dgbench.harness.data.duplicates.search.SLICE", 1000)
-    monkeypatch.setattr("dgbench.harness.data.duplicates.search.PROBE", 200)
+    monkeypatch.setattr("dgbench.harness.data.duplicates.rows.SLICE", 1000)
+    monkeypatch.setattr("dgbench.harness.data.duplicates.rows.PROBE", 200)
     rng, n = np.random.default_rng(0), 6000
     origin = planted(rng, 30, n)
     frame = pd.DataFrame(rng.normal(size=(n, 24))[origin] + rng.normal(0, 0.01, (n, 24)))

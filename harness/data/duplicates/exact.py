@@ -15,6 +15,7 @@ from dgbench.harness.data.coded_table import Mask
 EXCESS = 3  # copies repeat at least so many times as often as chance allows
 LEVEL = 1e-3  # at which that excess must be significant
 MOST_CUTS = 12
+MIXER = np.uint64(0xD6E8FEB86659FD93)
 BANDS = 10  # of rarity; a few rows alone say too little of what chance allows
 
 Hashes = NDArray[np.uint64]
@@ -30,7 +31,10 @@ def cell_hashes(frame: pd.DataFrame) -> Hashes:
             values = column.to_numpy(np.float64, na_value=np.nan) + 0.0  # -0.0 is 0.0
         else:
             values = pd.factorize(column)[0]
-        hashes[place] = pd.util.hash_array(values.view(np.uint64) ^ salts[place])
+        mixed = np.bitwise_xor(values.view(np.uint64), salts[place], out=hashes[place])
+        for _ in range(2):  # in place, which pandas' own hash is not
+            mixed ^= mixed >> np.uint64(32)
+            mixed *= MIXER
     return hashes
 
 
@@ -43,6 +47,12 @@ def first_equal(keys: NDArray[Any]) -> Indices:
         _, starts, codes = np.unique(keys[rows], return_index=True, return_inverse=True)
         first[rows] = rows[starts[codes]]
     return first
+
+
+def pairs_with(first: Indices, chosen: Mask | None = None) -> Indices:
+    """The chosen places, or else all later ones, each with the first that equals it."""
+    chosen = first != np.arange(len(first)) if chosen is None else chosen
+    return np.stack([np.flatnonzero(chosen), first[chosen]])
 
 
 def equal_beyond_chance(cells: Hashes, first: Indices) -> Mask:

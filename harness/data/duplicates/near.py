@@ -7,7 +7,9 @@ from scipy.spatial import KDTree
 from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Indices
 
-NEIGHBOURS = 16  # more examples than this that lie together are a cluster, and no copies
+# More examples than these that lie together are a cluster, and no copies. Rows get the most that
+# a table's size allows, as a patient may have dozens of visits.
+NEIGHBOURS, MOST_NEIGHBOURS = 16, 64
 GAP = 0.5  # a copy is at most this share as far away as the next example
 FALSE_SHARE = 0.002  # of the near copies that are found
 AXES = 12  # of the tree, which would look at every example in many more
@@ -22,24 +24,25 @@ Floats = NDArray[np.float64]
 class Neighbourhoods:
     """Each example's nearest others, found through a tree over the leading axes."""
 
-    def __init__(self, vectors: Vectors, floor: float = 0.0) -> None:
+    def __init__(self, vectors: Vectors, floor: float = 0.0, count: int = NEIGHBOURS) -> None:
+        self.count = count
         self.vectors, self.floor = vectors, max(floor, 1e-12)
         self.rng = random_stream(0, "near copies")
         self.tree = KDTree(self._leading_axes(), 32, compact_nodes=False, balanced_tree=False)
 
     def of(self, rows: Indices) -> tuple[Indices, Floats]:
-        """Places and distances, both shaped (rows, NEIGHBOURS), the nearest first."""
-        count = -(-len(rows) * NEIGHBOURS * self.vectors.shape[1] // NUMBERS_AT_ONCE)
-        found, distances = zip(*map(self._of_few, np.array_split(rows, count)), strict=True)
+        """Places and distances, both shaped (rows, count), the nearest first."""
+        blocks = -(-len(rows) * self.count * self.vectors.shape[1] // NUMBERS_AT_ONCE)
+        found, distances = zip(*map(self._of_few, np.array_split(rows, blocks)), strict=True)
         return np.concatenate(found), np.concatenate(distances)
 
     def usual_dimension(self) -> float:
         points = self.tree.data[self.rng.integers(len(self.vectors), size=30)]
-        distances = self.tree.query(points, NEIGHBOURS + 1)[0][:, 1:]
+        distances = self.tree.query(points, self.count + 1)[0][:, 1:]
         return float(np.median(_dimensions(np.hypot(distances, self.floor))))
 
     def _of_few(self, rows: Indices) -> tuple[Indices, Floats]:
-        found = self.tree.query(self.tree.data[rows], NEIGHBOURS + 1, eps=SLACK)[1]
+        found = self.tree.query(self.tree.data[rows], self.count + 1, eps=SLACK)[1]
         gaps = (self.vectors[found] - self.vectors[rows, None]).astype(np.float64)
         distances = np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps) + self.floor**2)
         distances[found == rows[:, None]] = -1
@@ -71,17 +74,19 @@ def pairs_beyond_chance(
     """As `pairs_within`, for these `rows` of a table, where no distance is known to be small.
 
     Among points that are scattered in d dimensions, a neighbour is r times as far away as the next
-    with a chance of at most r ** d. A row has no more dimensions than it has telling `cells`, and
-    no distance counts as less than `floor`, the step in which the values were recorded.
+    with a chance of at most r ** d, and a crowd of them with at most its square. A row has no
+    more dimensions than it has telling `cells`, and no distance counts as less than `floor`, the
+    step in which the values were recorded.
     """
-    near = Neighbourhoods(vectors, floor)
+    most = MOST_NEIGHBOURS if len(vectors) < 20_000 else MOST_NEIGHBOURS // 2
+    near = Neighbourhoods(vectors, floor, int(np.clip(len(vectors) // 10, NEIGHBOURS, most)))
     rows = near.tree.indices if rows is None else rows
     found, distances = near.of(rows)
     ratios = distances[:, :-1] / distances[:, 1:]
     # A row's own estimate is rough, and only shows that it lies on a line or a plane.
-    is_lone = ratios.argmin(axis=1) < NEIGHBOURS // 2 - 1
-    own = np.where(is_lone, 3 * _dimensions(distances), np.inf).clip(max=near.usual_dimension())
-    chances = ratios.min(axis=1) ** np.minimum(own, cells[rows])
+    own = np.minimum(3 * _dimensions(distances), near.usual_dimension())
+    is_crowd = ratios.argmin(axis=1) >= NEIGHBOURS // 2
+    chances = ratios.min(axis=1) ** (np.minimum(own, cells[rows]) * (1 + is_crowd))
     # Benjamini and Hochberg's rule: the more copies there are, the less each has to prove.
     ordered = np.sort(chances)
     passes = ordered <= FALSE_SHARE * np.arange(1, len(rows) + 1) / len(rows)
@@ -90,12 +95,13 @@ def pairs_beyond_chance(
 
 
 def _dimensions(distances: Floats) -> Floats:
-    """From how much further it is to twice as many neighbours."""
-    growth = np.log(distances[:, -1] / distances[:, NEIGHBOURS // 2 - 1])
+    """From how much further it is to twice as many neighbours, but for any gap on the way."""
+    steps = np.diff(np.log(distances[:, distances.shape[1] // 2 - 1 :]), axis=1)
+    growth = np.where(steps < -np.log(GAP), steps, 0).sum(axis=1)
     return np.asarray(np.log(2) / np.maximum(growth, 1e-9))
 
 
 def _before_widest_gap(rows: Indices, found: Indices, ratios: Floats) -> Indices:
-    is_inside = np.arange(NEIGHBOURS) <= ratios.argmin(axis=1)[:, None]
+    is_inside = np.arange(found.shape[1]) <= ratios.argmin(axis=1)[:, None]
     row, place = np.nonzero(is_inside & (ratios.min(axis=1) <= GAP)[:, None])
     return np.stack([rows[row], found[row, place]]).astype(np.int64)

@@ -17,8 +17,13 @@ from dgbench.harness.core.dataset import Rows, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import ModelCard
-from dgbench.harness.data.duplicates.exact import Hashes, equal_beyond_chance, first_equal
-from dgbench.harness.data.duplicates.search import pairs_with, plausible
+from dgbench.harness.data.duplicates.exact import (
+    Hashes,
+    equal_beyond_chance,
+    first_equal,
+    pairs_with,
+)
+from dgbench.harness.data.duplicates.search import plausible
 from dgbench.harness.data.inputs.modality import (
     MODEL_FILE,
     Modality,

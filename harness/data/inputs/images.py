@@ -18,8 +18,8 @@ from dgbench.harness.core.dataset import ImageArray
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.digests import array_digest
-from dgbench.harness.data.duplicates.exact import first_equal
-from dgbench.harness.data.duplicates.search import near_pictures, pairs_with
+from dgbench.harness.data.duplicates.exact import first_equal, pairs_with
+from dgbench.harness.data.duplicates.search import near_pictures
 from dgbench.harness.data.duplicates.sketches import miniature
 from dgbench.harness.data.encoding import RawRows
 from dgbench.harness.data.inputs.modality import (

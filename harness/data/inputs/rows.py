@@ -21,7 +21,7 @@ from dgbench.harness.data.check.label_leakage import leaking_columns
 from dgbench.harness.data.coded_table import Mask
 from dgbench.harness.data.digests import frame_digest
 from dgbench.harness.data.duplicates.exact import Hashes, cell_hashes
-from dgbench.harness.data.duplicates.search import near_rows
+from dgbench.harness.data.duplicates.rows import near_rows
 from dgbench.harness.data.encoding import CategoricalColumn, RawRows, RowEncoder
 from dgbench.harness.data.inputs.frames import FrameInputs, NewTable, read_columns
 from dgbench.harness.data.inputs.modality import Convert, Encoded, NamedBatches, NewInputs, Request

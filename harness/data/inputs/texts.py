@@ -18,7 +18,7 @@ from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.digests import frame_digest
 from dgbench.harness.data.duplicates.exact import Hashes, cell_hashes
-from dgbench.harness.data.duplicates.search import first_words, near_texts
+from dgbench.harness.data.duplicates.texts import first_words, near_texts
 from dgbench.harness.data.encoding import RawRows
 from dgbench.harness.data.inputs.frames import FrameInputs, read_columns
 from dgbench.harness.data.inputs.modality import Encoded, Freezable, NamedBatches, Request
