@@ -37,10 +37,6 @@ class TextModels(TransformersFamily):
     def claims(cls, name: str, kind: InputKind) -> bool:
         return kind == "text"
 
-    @classmethod
-    def listing(cls) -> dict[str, str]:
-        return {cls.example: "Or any other text encoder on the Hugging Face hub, or its folder."}
-
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
         settled = TextModels(super().settle(folder, text_pairs))
         if not settled.is_at_hand():

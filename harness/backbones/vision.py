@@ -61,10 +61,6 @@ class VisionModels(TransformersFamily):
     def claims(cls, name: str, kind: InputKind) -> bool:
         return kind != "text" and "/" in name and ":" not in name.partition("/")[0]
 
-    @classmethod
-    def listing(cls) -> dict[str, str]:
-        return {cls.example: "Or any other vision model on the Hugging Face hub, or its folder."}
-
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
         settled = VisionModels(super().settle(folder, text_pairs))
         backbone = settled.backbone

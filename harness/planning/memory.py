@@ -19,8 +19,8 @@ from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.method import Network
 from dgbench.harness.core.records import TrialSpec
-from dgbench.harness.core.registry import DATASETS, method_class
 from dgbench.harness.core.settings import Backbone
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.inputs.kinds import BY_KIND, modality_of
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.planning.hardware import Footprint, Hardware
@@ -64,10 +64,11 @@ def largest_footprint(cells: Iterable[CellPlan], hardware: Hardware) -> Footprin
     data: dict[object, _Data] = {}
     largest = Footprint()
     for cell, trials in rows.values():
-        for spec in (stage for trial in trials for stage in trial.chain()):
+        for spec in (stage for last in trials for stage in last.chain()):
+            trial = Trial.of(spec)
             if (key := (spec.fingerprint, cell.maker.scenario.image_size)) not in data:
-                data[key] = _measure_data(spec)
-            parts = _parts(spec, data[key])
+                data[key] = _measure_data(trial)
+            parts = _parts(trial, data[key])
             work = sum(parts.values())
             held = PROCESS + data[key].bytes
             need = Footprint(held, work) if cell.gpus else Footprint(held + work)
@@ -93,29 +94,30 @@ def _extremes(cell: CellPlan) -> Iterator[TrialSpec]:
             yield cell.draw(values).trial
 
 
-def _measure_data(spec: TrialSpec) -> _Data:
-    dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
-    examples = load_examples(dataset, spec.seed)
+def _measure_data(trial: Trial) -> _Data:
+    dataset = trial.dataset
+    examples = load_examples(dataset, trial.spec.seed)
     inputs, count = modality_of(examples.inputs), len(examples.table)
     shape, size = inputs.footprint()
     outputs = examples.table["label"].nunique() if dataset.task == "classification" else 1
     return _Data(inputs.kind, tuple(shape), count, outputs, size + BOOKKEEPING * count)
 
 
-def _parts(spec: TrialSpec, data: _Data) -> dict[str, float]:
+def _parts(trial: Trial, data: _Data) -> dict[str, float]:
     """The bytes that a step holds, by what they are for and how to need fewer."""
-    if not method_class(spec.role, spec.method.name).takes_steps:
+    if not trial.method.takes_steps:
         return {}
-    train, domains = spec.train, len(spec.dataset.settings["sources"])
-    backbone = Backbone(**spec.backbone | {"dropout": 0, "pretrained": False, "weights": None})
+    train, domains = trial.train, len(trial.spec.dataset.settings["sources"])
+    bare = {"dropout": 0.0, "pretrained": False, "weights": None}
+    backbone = trial.backbone.model_copy(update=bare)
     network = _network_size(backbone.model_dump_json(), data.kind, data.shape, data.outputs)
-    own = _method_size(spec, network.features, domains, data.outputs)
+    own = _method_size(trial, network.features, domains, data.outputs)
     # The weights, their gradients, the optimiser's moments, the best so far and a checkpoint.
-    copies = 6 if train["optimizer"] == "sgd" else 8
-    batch = train["batch_size"]
-    if train["sampling"] == "per_domain":
-        batch *= min(train["domains_per_batch"] or domains, domains)
-    share = 0.5 if train["precision"] == "bfloat16" else 1
+    copies = 6 if train.optimizer == "sgd" else 8
+    batch = train.batch_size
+    if train.sampling == "per_domain":
+        batch *= min(train.domains_per_batch or domains, domains)
+    share = 0.5 if train.precision == "bfloat16" else 1
     each = BOOKKEEPING + share * (network.saved + 2 * network.widest)
     chunk = min(BY_KIND[data.kind].chunk_size(data.shape, on_gpu=False), data.examples)
     size = " or the dataset's image_size" * (data.kind == "images")
@@ -159,14 +161,13 @@ def _network_size(settings: str, kind: InputKind, shape: tuple[int, ...], output
     return size
 
 
-def _method_size(spec: TrialSpec, features: int, domains: int, outputs: int) -> _Size:
+def _method_size(trial: Trial, features: int, domains: int, outputs: int) -> _Size:
     """Of the layers that its `setup` makes before it asks for any data."""
-    method = method_class(spec.role, spec.method.name)
     task: Any = SimpleNamespace(n_domains=domains, n_classes=outputs, device=torch.device("meta"))
     with _on_meta() as size:
         network = Network(nn.Identity(), nn.Identity(), features)
-        if _is_built_in(method):
-            method(network, method.Settings(**spec.method.settings), task)
+        if _is_built_in(trial.method):
+            trial.method(network, trial.settings, task)
     return size
 
 

@@ -15,9 +15,9 @@ from dgbench.harness.backbones.networks import build_features
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.records import TrialSpec
-from dgbench.harness.core.registry import DATASETS, method_class
 from dgbench.harness.core.second_order import check_second_derivative
-from dgbench.harness.core.settings import Backbone, Training
+from dgbench.harness.core.settings import Backbone
+from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.inputs.modality import Modality
 from dgbench.harness.data.loading import load_examples
@@ -30,21 +30,19 @@ def distinct_setups(specs: Iterable[TrialSpec]) -> list[TrialSpec]:
     """One spec for each pair of a dataset and a trunk: one with batches of one, if any has them."""
     setups: dict[str, TrialSpec] = {}
     for spec in specs:
+        trial = Trial.of(spec)
         trunk = {key: spec.backbone[key] for key in spec.backbone.keys() - {"dropout", "width"}}
-        setup = digest([spec.fingerprint, trunk, _is_second_order(spec)])
-        if setup not in setups or _trains_on_single_examples(spec):
+        setup = digest([spec.fingerprint, trunk, _is_second_order(trial)])
+        if setup not in setups or _trains_on_single_examples(trial):
             setups[setup] = spec
     return list(setups.values())
 
 
 def try_backbone(spec: TrialSpec) -> None:
-    backbone = Backbone(**spec.backbone)
-    dataset = DATASETS[spec.dataset.name].model_validate(spec.dataset.settings)
-    examples = load_examples(dataset, spec.seed)
-    inputs, train = (
-        modality_of(examples.inputs),
-        make_split(examples.table, dataset, spec.seed).train,
-    )
+    trial = Trial.of(spec)
+    backbone, examples = trial.backbone, load_examples(trial.dataset, spec.seed)
+    train = make_split(examples.table, trial.dataset, spec.seed).train
+    inputs = modality_of(examples.inputs)
     family = family_of(backbone, inputs.kind)
     if not backbone.frozen:
         inputs.fill_cache(torch.get_num_threads())
@@ -64,9 +62,9 @@ def try_backbone(spec: TrialSpec) -> None:
                 f"Backbone '{backbone.name}' gives features shaped {shape}, not vectors of "
                 f"{features.n_features}. Check its options, or name another."
             )
-        if _trains_on_single_examples(spec):
+        if _trains_on_single_examples(trial):
             _check_single_example(features, batch[:1], backbone.name)
-        if _is_second_order(spec):
+        if _is_second_order(trial):
             check_second_derivative(features.eval(), batch, backbone.name, spec.method.name)
 
 
@@ -78,22 +76,18 @@ def _explain(error: Exception, backbone: Backbone, inputs: Modality[Any]) -> str
     )
 
 
-def _is_second_order(spec: TrialSpec) -> bool:
-    method = method_class(spec.role, spec.method.name)
-    needs = method.needs(method.Settings(**spec.method.settings))
-    return needs.second_derivatives and not spec.backbone.get("frozen")
+def _is_second_order(trial: Trial) -> bool:
+    return trial.needs.second_derivatives and not trial.backbone.frozen
 
 
-def _trains_on_single_examples(spec: TrialSpec) -> bool:
+def _trains_on_single_examples(trial: Trial) -> bool:
     """Whether a batch norm that is training would get one example at a time."""
-    if spec.train["batch_size"] > 1 or spec.backbone.get("frozen"):
+    spec, train = trial.spec, trial.train
+    if train.batch_size > 1 or trial.backbone.frozen or train.freeze_batch_norm:
         return False
-    train = Training(**spec.train)
     sources = len(spec.dataset.settings["sources"]) - (spec.left_out is not None)
     domains = min(sources, train.domains_per_batch or sources)
-    takes_steps = method_class(spec.role, spec.method.name).takes_steps
-    trains = takes_steps and bool(train.steps or train.epochs) and not train.freeze_batch_norm
-    return trains and (domains == 1 or train.sampling != "per_domain")
+    return trial.takes_steps and (domains == 1 or train.sampling != "per_domain")
 
 
 def _check_single_example(features: nn.Module, example: Tensor, name: str) -> None:

@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from dgbench.harness.backbones.families import family_of
+from dgbench.harness.backbones.lora import merge_lora
 from dgbench.harness.backbones.networks import build_network
 from dgbench.harness.backbones.resolving import resolve_backbone
-from dgbench.harness.backbones.standalone import exported_backbone, merge_lora, save_architecture
+from dgbench.harness.backbones.standalone import exported_backbone, save_architecture
 from dgbench.harness.core.dataset import InputKind, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.method import Network

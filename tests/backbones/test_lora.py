@@ -6,10 +6,9 @@ import torch
 from torch import nn
 
 from dgbench.harness import export, load_model
-from dgbench.harness.backbones.lora import add_lora, check_adapters
+from dgbench.harness.backbones.lora import add_lora, check_adapters, merge_lora
 from dgbench.harness.backbones.networks import build_network
 from dgbench.harness.backbones.resolving import resolve_backbone
-from dgbench.harness.backbones.standalone import merge_lora
 from dgbench.harness.core import Backbone, InputError
 
 
