@@ -1,4 +1,4 @@
-"""A backbone as written -> as trials get it, and what of it goes into an id."""
+"""A backbone as written -> as trials get it."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -31,17 +31,17 @@ def resolve_backbone(
     if pretrained is None:
         pretrained = family.pretrained_by_default()
     decided = backbone.model_copy(update={"pretrained": pretrained, "pinned": Pinned()})
-    settled = type(family)(decided).settle(folder, text_pairs)
-    if settled.weights:
-        file = folder.absolute() / Path(settled.weights).expanduser()
-        settled = settled.model_copy(update={"weights": str(file), "pretrained": False})
-    family = family_of(settled, kind)
+    resolved = type(family)(decided).settle(folder, text_pairs)
+    if resolved.weights:
+        file = folder.absolute() / Path(resolved.weights).expanduser()
+        resolved = resolved.model_copy(update={"weights": str(file), "pretrained": False})
+    family = family_of(resolved, kind)
     _check_inputs(family, kind, backbone.name)
-    if settled.revision and family.local_folder():
+    if resolved.revision and family.local_folder():
         raise InputError(f"'{backbone.name}' is a folder, so it has no `revision`. Remove it.")
     pinned = pin_files(family).model_copy(update={"code": version_of(type(family))})
-    settled = settled.model_copy(update={"pinned": pinned})
-    return pin_pipeline(settled, adapts_attention=bool(settled.lora))
+    resolved = resolved.model_copy(update={"pinned": pinned})
+    return pin_pipeline(resolved, adapts_attention=bool(resolved.lora))
 
 
 def as_in_format_2(backbone: Backbone, kind: InputKind) -> Backbone:

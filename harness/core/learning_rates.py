@@ -9,7 +9,7 @@ FINE_TUNING = 1e-3, 5e-5  # as in WILDS and GroupDRO; as in DomainBed and BERT
 
 
 def usual_rate(optimizer: Optimizer, backbone: Backbone) -> float:
-    """`backbone` is settled, so that it is known whether it is pretrained."""
+    """`backbone` is resolved, so that it is known whether it is pretrained."""
     if backbone.frozen or not (backbone.pretrained or backbone.weights):
         sgd, adam = FROM_SCRATCH
     else:

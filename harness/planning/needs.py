@@ -17,7 +17,7 @@ Lack = tuple[str, str]  # what a method lacks, and the fix
 def check_needs(
     name: str, stage: type[Method], point: Point, scenario: Scenario, left_out: str | None
 ) -> None:
-    """`stage` is the method called `name`, or one of its preparations. The backbone is settled."""
+    """`stage` is the method called `name`, or one of its preparations. The backbone is resolved."""
     needs, trains = stage.needs(point.method), stage.takes_steps and point.train.epochs
     for lack in chain(
         _lacks_of_data(needs, scenario, left_out),

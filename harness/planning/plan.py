@@ -137,18 +137,18 @@ def make_plan(
         for scenario in scenarios
         for recipe, points in probed
     ]
-    left_out = SkippedRows()
+    skipped = SkippedRows()
     for setup in setups:
-        _add_row(plan, setup, backbones, problems, left_out)
-    plan.cells = [c for c in plan.cells if not left_out.has(c.recipe, c.cell.dataset)]
-    setups = [setup for setup in setups if not left_out.has(setup.recipe, setup.scenario.title)]
+        _add_row(plan, setup, backbones, problems, skipped)
+    plan.cells = [c for c in plan.cells if not skipped.has(c.recipe, c.cell.dataset)]
+    setups = [setup for setup in setups if not skipped.has(setup.recipe, setup.scenario.title)]
     if not setups:
-        problems.add(("methods",), " ".join(["No method suits this study.", *left_out.notes()]))
+        problems.add(("methods",), " ".join(["No method suits this study.", *skipped.notes()]))
     if not (problems.messages or study.rerun):
         _check_winners(config.winners or [], plan.cells, problems)
     problems.raise_any()
 
-    plan.notes = left_out.notes()
+    plan.notes = skipped.notes()
     seeds = [winner.seed for winner in config.winners or []] or config.seeds
     planned = [cell.cell for cell in plan.cells]
     plan.warnings = [
@@ -185,7 +185,7 @@ def _add_row(
     setup: Setup,
     backbones: ResolvedBackbones,
     problems: Problems,
-    left_out: SkippedRows,
+    skipped: SkippedRows,
 ) -> None:
     """Each block names the place that a mistake in it is reported at, and ends at the first."""
     study, recipe, points = plan.study, setup.recipe, setup.points
@@ -197,7 +197,7 @@ def _add_row(
                 check_metric(maker.training(point.train).validation_metric, [setup.scenario.task])
             with (
                 problems.at(*recipe.method_at),
-                left_out.if_unsuitable(recipe, setup.scenario.title),
+                skipped.if_unsuitable(recipe, setup.scenario.title),
             ):
                 cell = row_cell(study.config, recipe, maker, points, setup.scenario)
                 check_search(recipe, points[0])

@@ -56,16 +56,16 @@ class SpecMaker:
 
     def training(self, train: Training) -> Training:
         """With the study's own defaults: the headline metric, and a precision that suits."""
-        settled: dict[str, Any] = {}
+        decided: dict[str, Any] = {}
         if "validation_metric" not in train.model_fields_set:
-            settled["validation_metric"] = self.metrics[0]
+            decided["validation_metric"] = self.metrics[0]
             if self.headline_over != "average":
-                settled["validation_over"] = train.validation_over or self.headline_over
+                decided["validation_over"] = train.validation_over or self.headline_over
         if train.precision == "auto":
             # A table's few inputs would lose their digits, and gain no speed.
             fast = self.bfloat16 and self.scenario.kind != "rows"
-            settled["precision"] = "bfloat16" if fast else "float32"
-        return train.model_copy(update=settled)
+            decided["precision"] = "bfloat16" if fast else "float32"
+        return train.model_copy(update=decided)
 
     def _spec(
         self,

@@ -36,8 +36,8 @@ def with_neighbours(path: Path, folder: Path) -> Files:
 
 
 def syntax_digest(files: Files) -> str:
-    """Unchanged by comments, docstrings and layout."""
-    return digest(statements(files))
+    """Unchanged by comments, docstrings, layout and the files' names."""
+    return digest(sorted(statements(files).values()))
 
 
 def statements(files: Files) -> dict[str, str]:

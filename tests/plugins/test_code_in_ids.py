@@ -11,6 +11,7 @@ import pytest
 from dgbench.harness import report, run
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.identity.code import code_version
+from dgbench.harness.plugins.loader import Plugin
 
 FORMAT_1 = Path(__file__).parents[1] / "release" / "format_1_plugin"
 NOTEBOOK = """
@@ -144,12 +145,17 @@ class Shifted(Slab):
         assert len(train(study).ids()) == stride
 
 
-def test_comments_docstrings_and_layout_keep_finished_trials(scaled, train, tiny, records):
+def test_comments_docstrings_layout_and_the_files_name_keep_finished_trials(
+    scaled, train, tiny, records
+):
     study = tiny(plugins=[scaled], methods=["scaled"])
     first = records(train(study))
     text = scaled.read_text().replace("(Method):", '(\n    Method,\n):\n    """Scales."""')
     scaled.write_text(f"# A comment.\n{text}")
     scaled.with_name("scale_of_loss.py").write_text('"""The scale."""\n\nSCALE=1  # one')
+    assert records(train(study)) == first
+    Plugin.read(scaled).unload()
+    study |= {"plugins": [scaled.rename(scaled.with_name("my_method.py"))]}
     assert records(train(study)) == first
     store = train(study | {"seeds": 2})
     assert set(report(store.location)["n"]) == {2}
