@@ -34,8 +34,8 @@ from dgbench.harness.core.records import (
 )
 from dgbench.harness.core.settings import Augmentation, Backbone, Training
 from dgbench.harness.metrics.predictions import Predictions
-from dgbench.harness.results.prediction_files import encode_predictions
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.predictions import encode_predictions
 
 DOMAINS = ["art", "cartoon", "photo", "sketch"]
 METHODS = ["erm", *(f"method_{i}" for i in range(13))]

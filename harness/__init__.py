@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dgbench.harness.core.errors import InputError
     from dgbench.harness.reporting.api import figures, render, report
     from dgbench.harness.reporting.frames import predictions, trials
-    from dgbench.harness.results.status import status
+    from dgbench.harness.results.store.status import status
     from dgbench.harness.serving.model import load_model
     from dgbench.harness.serving.predicting import predict
     from dgbench.harness.starter.study import init
@@ -60,7 +60,7 @@ _MODULES = {
     "render": "reporting.api",
     "report": "reporting.api",
     "run": "commands.run",
-    "status": "results.status",
+    "status": "results.store.status",
     "study_schema": "config.editor_schema",
     "trials": "reporting.frames",
 }

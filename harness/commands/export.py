@@ -20,11 +20,11 @@ from dgbench.harness.identity.trials import refit_spec
 from dgbench.harness.planning import hardware
 from dgbench.harness.plugins.loader import Plugin, load_named
 from dgbench.harness.readers.cpus import usable_cpus
-from dgbench.harness.results.prediction_files import decode_predictions
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.folders import open_results
 from dgbench.harness.results.sources.lookup import find_row
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.predictions import decode_predictions
 from dgbench.harness.serving.model import PLUGINS, Origin
 from dgbench.harness.serving.packaging import (
     is_plugin_version,

@@ -9,8 +9,8 @@ from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import TrialRecord, TrialSpec
 from dgbench.harness.matching.bank import RepresentationBank
-from dgbench.harness.results.lock import sole_driver
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.lock import sole_driver
 from dgbench.harness.scheduling.job_queue import JobQueue
 from dgbench.harness.training.devices import device_for
 from dgbench.harness.training.worker import work

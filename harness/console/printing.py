@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from dgbench.harness.data.check.report import DataReport
-    from dgbench.harness.results.status import Status
+    from dgbench.harness.results.store.status import Status
 
 SCREEN_HEIGHT, SCREEN_WIDTH = 24, 100
 LONGEST_LINE = 6 * SCREEN_WIDTH

@@ -10,8 +10,8 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.reporting.frames import example_table
 from dgbench.harness.results.leaderboard import Leaderboard
-from dgbench.harness.results.models import Model
-from dgbench.harness.results.rows import Row
+from dgbench.harness.results.leaderboard.rows import Row
+from dgbench.harness.results.selection.models import Model
 from dgbench.harness.results.store import thumbnail_file
 
 MOST_MISTAKES = 12

@@ -12,11 +12,11 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.metrics.predictions import FEW_CLASSES, Predictions, join_predictions
 from dgbench.harness.reporting.text.findings import findings, outdated
 from dgbench.harness.results.missing import ADVICE
-from dgbench.harness.results.models import Model, select, selected_models
+from dgbench.harness.results.selection.models import Model, select, selected_models
+from dgbench.harness.results.selection.trials import trials_of
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.folders import open_results
 from dgbench.harness.results.sources.lookup import find_row
-from dgbench.harness.results.trials import trials_of
 
 
 def trials(*folders: str | Path) -> pd.DataFrame:

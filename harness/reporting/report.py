@@ -10,12 +10,12 @@ from typing import Any, get_args
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Rule
 from dgbench.harness.reporting.metric_plugins import load_metrics
-from dgbench.harness.results.evaluation import evaluate
 from dgbench.harness.results.leaderboard import Leaderboard, check_comparison, leaderboard
-from dgbench.harness.results.models import is_planned
+from dgbench.harness.results.leaderboard.summary import Summary, summaries
+from dgbench.harness.results.scores.evaluation import evaluate
+from dgbench.harness.results.selection.models import is_planned
 from dgbench.harness.results.sources.folders import Results, open_results
 from dgbench.harness.results.stats.estimates import Spread
-from dgbench.harness.results.summary import Summary, summaries
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from dgbench.harness.core.records import UNDEFINED_SCORE
 from dgbench.harness.reporting.text.captions import main_title
 from dgbench.harness.reporting.text.findings import findings, outdated
 from dgbench.harness.reporting.text.words import count
-from dgbench.harness.results.evaluation import evaluate
 from dgbench.harness.results.leaderboard import Leaderboard, leaderboard
-from dgbench.harness.results.models import Model, selected_models
+from dgbench.harness.results.scores.evaluation import evaluate
 from dgbench.harness.results.selection import validation_metric
+from dgbench.harness.results.selection.models import Model, selected_models
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.lookup import require_one
 from dgbench.harness.serving.model import Origin, RowScore

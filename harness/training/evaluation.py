@@ -19,8 +19,8 @@ from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.coded_table import code_table
 from dgbench.harness.data.splits import Split
 from dgbench.harness.metrics.predictions import PARTS, Predictions, join_predictions
-from dgbench.harness.results.prediction_files import encode_predictions
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.predictions import encode_predictions
 from dgbench.harness.training.figures import decision_regions, match_gallery
 from dgbench.harness.training.inputs import DeviceInputs
 from dgbench.harness.training.outputs import ScoredExamples

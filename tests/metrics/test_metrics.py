@@ -13,7 +13,7 @@ from dgbench.harness.core.metric import NotKept
 from dgbench.harness.core.registry import METRICS
 from dgbench.harness.metrics.domains import combine
 from dgbench.harness.metrics.predictions import Predictions, join_predictions
-from dgbench.harness.results.prediction_files import decode_predictions, encode_predictions
+from dgbench.harness.results.store.predictions import decode_predictions, encode_predictions
 
 
 def outputs_of(labels, chances):

@@ -9,8 +9,8 @@ from dgbench.harness.core.index import Candidate, Cell, StudyIndex
 from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.core.records import Component, Cost, History, TrialRecord, TrialSpec
 from dgbench.harness.metrics.predictions import Predictions
-from dgbench.harness.results.prediction_files import encode_predictions
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.predictions import encode_predictions
 
 HOSTILE = [
     "<script>document.title='hacked'</script>",

@@ -14,7 +14,7 @@ from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.core.records import History, MatchQuality, ModelCard
 from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.reporting.api import render, report
-from dgbench.harness.results.prediction_files import encode_predictions
+from dgbench.harness.results.store.predictions import encode_predictions
 
 FORMATS = ["terminal", "markdown", "latex", "html", "csv", "json"]
 

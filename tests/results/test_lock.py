@@ -9,15 +9,15 @@ import sys
 import pytest
 
 from dgbench.harness import InputError, status
-from dgbench.harness.results import lock
-from dgbench.harness.results.store import Store, StoreError
+from dgbench.harness.results.store import Store, StoreError, lock
 
 # A driver that is killed on another machine, where it had no flock either.
 KILLED_ELSEWHERE = """
 import errno, fcntl, os, socket, sys
 def flock(*_): raise OSError(errno.ENOSYS, "no flock")
 fcntl.flock, socket.gethostname = flock, lambda: "another-node"
-from dgbench.harness.results import lock, store
+from dgbench.harness.results import store
+from dgbench.harness.results.store import lock
 lock.LEASE_SECONDS = 1
 with lock.sole_driver(store.Store(sys.argv[1])):
     os._exit(0)

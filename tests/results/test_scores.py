@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dgbench.harness import report
-from dgbench.harness.results.evaluation import evaluate
+from dgbench.harness.results.scores.evaluation import evaluate
 from dgbench.harness.results.sources.folders import open_results
 
 STORED = Path(__file__).parents[1] / "release" / "format_2" / "results"

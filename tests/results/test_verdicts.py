@@ -11,7 +11,6 @@ from dgbench.harness import run
 from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.metrics.classification import Accuracy
 from dgbench.harness.metrics.predictions import Predictions
-from dgbench.harness.results.prediction_files import decode_predictions
 from dgbench.harness.results.stats.estimates import Estimate, average, combined, estimate, worst
 from dgbench.harness.results.stats.sampling_error import (
     BLOCKS,
@@ -22,6 +21,7 @@ from dgbench.harness.results.stats.sampling_error import (
 )
 from dgbench.harness.results.stats.significance import Uncertainty, gap_between, holm
 from dgbench.harness.results.stats.verdicts import judge, outlook
+from dgbench.harness.results.store.predictions import decode_predictions
 
 
 def seeds_only(values):

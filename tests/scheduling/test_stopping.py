@@ -80,7 +80,7 @@ def test_a_full_disk_stops_the_run_once(train, slab, at_seed_1, tmp_path):
 
 @pytest.mark.parametrize("fate", ["moved", "deleted", "replaced"])
 def test_a_folder_that_goes_is_not_made_anew(train, slab, at_seed_1, tmp_path, monkeypatch, fate):
-    monkeypatch.setattr("dgbench.harness.results.lock.LEASE_SECONDS", 1, raising=False)
+    monkeypatch.setattr("dgbench.harness.results.store.lock.LEASE_SECONDS", 1, raising=False)
     out, moved = tmp_path / "out", tmp_path / "moved"
 
     def fault():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dgbench.harness.results.prediction_files import decode_predictions
+from dgbench.harness.results.store.predictions import decode_predictions
 
 DOMAINS = [f"site {number}" for number in range(6)]
 REGRESSION = {"task": "regression"}

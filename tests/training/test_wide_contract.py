@@ -10,8 +10,8 @@ import torch
 from sklearn.metrics import log_loss
 
 from dgbench.harness.core import InputError
-from dgbench.harness.results.prediction_files import decode_predictions
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.predictions import decode_predictions
 from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
 
 PLUGINS = [str(Path(__file__).with_name("wide_methods.py"))]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.records import GalleryRow
 from dgbench.harness.reporting.figures.plots import model_title
-from dgbench.harness.results.layout import MOST_DOMAINS
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.scores.layout import MOST_DOMAINS
 
 GALLERIES = 4
 

@@ -19,10 +19,10 @@ from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.metrics import SOURCE
-from dgbench.harness.results.models import Model
+from dgbench.harness.results.selection.models import Model
+from dgbench.harness.results.selection.trials import Trial, varied_settings
 from dgbench.harness.results.sources.ablation import is_number, value_text
 from dgbench.harness.results.stats.search_budget import expected_by_budget
-from dgbench.harness.results.trials import Trial, varied_settings
 
 Figures = Iterator[Description]
 Curves = Mapping[str, ArrayLike | list[float | None]]

@@ -7,10 +7,10 @@ from dgbench.harness.reporting.tables.scores import combinations
 from dgbench.harness.reporting.tables.table import Column, Field, Table
 from dgbench.harness.reporting.text import advice, captions, words
 from dgbench.harness.reporting.text.notation import Notation
-from dgbench.harness.results.columns import Key
-from dgbench.harness.results.layout import MOST_DOMAINS
 from dgbench.harness.results.leaderboard import Leaderboard
-from dgbench.harness.results.rows import Row
+from dgbench.harness.results.leaderboard.columns import Key
+from dgbench.harness.results.leaderboard.rows import Row
+from dgbench.harness.results.scores.layout import MOST_DOMAINS
 
 
 def verdicts(board: Leaderboard, metric: str) -> Iterator[Table]:

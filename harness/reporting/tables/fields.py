@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dgbench.harness.reporting.tables.table import Column, Field
 from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.missing import NO_MATCHES
-from dgbench.harness.results.rows import Row
 from dgbench.harness.results.stats.estimates import Estimate
 
 MARKS = {

@@ -10,11 +10,11 @@ from dgbench.harness.reporting.text.advice import outlooks
 from dgbench.harness.reporting.text.captions import pool_of
 from dgbench.harness.reporting.text.findings import findings, outdated
 from dgbench.harness.reporting.text.openings import opening
-from dgbench.harness.results.columns import AVERAGE
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.leaderboard.columns import AVERAGE
+from dgbench.harness.results.leaderboard.published import published
+from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.metrics import STABLE_METRICS
-from dgbench.harness.results.published import published
-from dgbench.harness.results.rows import Row
 
 
 def data_rows(report: Report) -> list[dict[str, Any]]:

@@ -8,16 +8,16 @@ from dgbench.harness.reporting.tables import fields
 from dgbench.harness.reporting.tables.table import Column, Field, Table
 from dgbench.harness.reporting.text import captions, notes, words
 from dgbench.harness.reporting.text.notation import Notation
-from dgbench.harness.results.columns import AVERAGE, Key
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.layout import MOST_DOMAINS
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.leaderboard.columns import AVERAGE, Key
+from dgbench.harness.results.leaderboard.published import published
+from dgbench.harness.results.leaderboard.rows import Row
+from dgbench.harness.results.leaderboard.summary import Summary
 from dgbench.harness.results.metrics import GROUP_METRICS, MATCH_METRICS, SOURCE, STABLE_METRICS
 from dgbench.harness.results.missing import NO_MATCHES
-from dgbench.harness.results.published import published
-from dgbench.harness.results.rows import Row
+from dgbench.harness.results.scores.layout import MOST_DOMAINS
 from dgbench.harness.results.stats.estimates import Estimate, Spread
-from dgbench.harness.results.summary import Summary
 
 HEADINGS = {
     "worst_domain_accuracy": "Worst",

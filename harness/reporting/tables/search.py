@@ -11,9 +11,9 @@ from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.metrics import SOURCE
-from dgbench.harness.results.models import Model
+from dgbench.harness.results.selection.models import Model
+from dgbench.harness.results.selection.trials import Trial, varied_settings
 from dgbench.harness.results.sources.ablation import is_number, value_text
-from dgbench.harness.results.trials import Trial, varied_settings
 
 SETTING_COLUMNS = 5
 

@@ -5,10 +5,10 @@ from statistics import fmean
 from typing import Any
 
 from dgbench.harness.reporting.text.words import count, direction, gap_unit, some
-from dgbench.harness.results.columns import Key
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.leaderboard.columns import Key
+from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.metrics import STABLE_METRICS
-from dgbench.harness.results.rows import Row
 from dgbench.harness.results.scores import CONSTANT
 from dgbench.harness.results.stats.estimates import BY_PREDICTIONS, BY_SCORES, SEEDS_ONLY, Spread
 

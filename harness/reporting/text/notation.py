@@ -7,8 +7,8 @@ from statistics import median_high
 from typing import Self
 
 from dgbench.harness.core.records import MetricFacts
-from dgbench.harness.results.columns import AVERAGE
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.leaderboard.columns import AVERAGE
 from dgbench.harness.results.metrics import STABLE_METRICS
 
 MOST_DIGITS = 9  # on either side of the point; a figure that needs more gets an exponent

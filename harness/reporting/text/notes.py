@@ -7,13 +7,13 @@ from dgbench.harness.core.names import natural_order
 from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.text.findings import doubts, first_sentence, leaks
 from dgbench.harness.reporting.text.words import MOST_NOTES, capitalised, count, some
-from dgbench.harness.results.columns import AVERAGE, Key
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.layout import MOST_DOMAINS
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.leaderboard.columns import AVERAGE, Key
+from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.metrics import WEIGHTED, WORST_GROUP
 from dgbench.harness.results.missing import ADVICE, NOT_PLANNED, UNDEFINED
-from dgbench.harness.results.rows import Row
+from dgbench.harness.results.scores.layout import MOST_DOMAINS
 from dgbench.harness.results.sources.folders import Results
 
 MEANINGS = {

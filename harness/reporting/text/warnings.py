@@ -10,7 +10,7 @@ from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.reporting.text.words import MOST_NOTES, some
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
-from dgbench.harness.results.models import Model
+from dgbench.harness.results.selection.models import Model
 from dgbench.harness.results.sources.ablation import is_number
 
 FEW_BLOCKS = 20

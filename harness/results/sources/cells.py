@@ -10,9 +10,9 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Cell, StudyIndex
 from dgbench.harness.core.records import Role, TrialRecord
 from dgbench.harness.metrics.predictions import Predictions
-from dgbench.harness.results.prediction_files import decode_predictions
 from dgbench.harness.results.sources.domainbed import Sweep
 from dgbench.harness.results.store import Store, examples_file
+from dgbench.harness.results.store.predictions import decode_predictions
 
 Folder = Store | Sweep
 

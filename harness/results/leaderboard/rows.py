@@ -7,9 +7,9 @@ from functools import cached_property
 
 from dgbench.harness.core.index import Disclosure
 from dgbench.harness.core.records import Cost, TrialRecord
-from dgbench.harness.results.models import Model
+from dgbench.harness.results.selection.models import Model
+from dgbench.harness.results.selection.trials import Trial
 from dgbench.harness.results.sources.cells import StoredCell
-from dgbench.harness.results.trials import Trial
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.layout import Layout
-from dgbench.harness.results.measuring import Measurement, Measurer, SeedMeasurements
 from dgbench.harness.results.metrics import check_known, check_suited
-from dgbench.harness.results.models import Model, select
 from dgbench.harness.results.scores import CONSTANT, Score, tabulate
+from dgbench.harness.results.scores.layout import Layout
+from dgbench.harness.results.scores.measuring import Measurement, Measurer, SeedMeasurements
+from dgbench.harness.results.selection.models import Model, select
+from dgbench.harness.results.selection.trials import Trial, trials_of
 from dgbench.harness.results.sources.cells import RowKey, StoredCell
-from dgbench.harness.results.trials import Trial, trials_of
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,6 @@ from dgbench.harness.core.records import History, Part
 from dgbench.harness.metrics.domains import combine
 from dgbench.harness.metrics.predictions import Predictions, join_predictions
 from dgbench.harness.results import missing
-from dgbench.harness.results.constant_predictor import Answer, answered, constant_answer
-from dgbench.harness.results.layout import MOST_DOMAINS, Layout
 from dgbench.harness.results.metrics import (
     GROUP_METRICS,
     MATCH_METRICS,
@@ -26,8 +24,10 @@ from dgbench.harness.results.metrics import (
     code_of,
     current_metrics,
 )
-from dgbench.harness.results.models import Records, Selection
+from dgbench.harness.results.scores.constant import Answer, answered, constant_answer
+from dgbench.harness.results.scores.layout import MOST_DOMAINS, Layout
 from dgbench.harness.results.selection import reported_part
+from dgbench.harness.results.selection.models import Records, Selection
 from dgbench.harness.results.stats.sampling_error import (
     BLOCKS,
     FEWER_BLOCKS,

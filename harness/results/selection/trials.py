@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from dgbench.harness.core.index import Candidate, Cell
 from dgbench.harness.core.records import Cost, Failure, Part, TrialRecord
 from dgbench.harness.results.metrics import SOURCE, STABLE_METRICS, current_metrics
-from dgbench.harness.results.migrations import OldResult
 from dgbench.harness.results.sources.cells import StoredCell
+from dgbench.harness.results.store.migrations import OldResult
 
 
 class Trial(NamedTuple):

@@ -9,8 +9,8 @@ import pandas as pd
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Cell
 from dgbench.harness.core.records import Role
-from dgbench.harness.results.lock import may_have_driver
 from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.lock import may_have_driver
 
 COLUMNS = [
     *("id", "method", "label", "dataset", "backbone", "targets", "left_out", "seed"),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.missing import NOT_RUN
-from dgbench.harness.results.rows import Row
 from dgbench.harness.results.stats.estimates import Estimate, average
 from dgbench.harness.results.stats.verdicts import Column, judge
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.results.layout import Layout
-from dgbench.harness.results.measuring import Figure, Measurement, SeedMeasurements
 from dgbench.harness.results.metrics import GROUP_METRICS, MATCH_METRICS, SOURCE, STABLE_METRICS
 from dgbench.harness.results.missing import NO_MATCHES, NOT_RUN, UNDEFINED
+from dgbench.harness.results.scores.layout import Layout
+from dgbench.harness.results.scores.measuring import Figure, Measurement, SeedMeasurements
 from dgbench.harness.results.sources.cells import RowKey
 from dgbench.harness.results.stats.sampling_error import SamplingError, from_accuracy
 

@@ -16,7 +16,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest
 from dgbench.harness.core.index import Candidate, Cell, StudyIndex
 from dgbench.harness.core.records import FORMAT_VERSION, Artifact, Role, TrialRecord, TrialSpec
-from dgbench.harness.results.migrations import are_whole_weights, upgrade_index
+from dgbench.harness.results.store.migrations import are_whole_weights, upgrade_index
 
 Stored = TypeVar("Stored", bound=BaseModel)
 S3_ATTEMPTS = 6

@@ -14,7 +14,6 @@ from dgbench.harness.core.records import UNDEFINED_SCORE, Part, TrialRecord
 from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.results import missing
 from dgbench.harness.results.metrics import current_metrics
-from dgbench.harness.results.migrations import OldResult
 from dgbench.harness.results.selection import (
     Choice,
     assess,
@@ -22,9 +21,10 @@ from dgbench.harness.results.selection import (
     reported_part,
     validation_metric,
 )
+from dgbench.harness.results.selection.trials import mean_over_domains
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.lookup import narrowed
-from dgbench.harness.results.trials import mean_over_domains
+from dgbench.harness.results.store.migrations import OldResult
 
 Records = Mapping[str, TrialRecord]
 Curve = NDArray[np.float64]

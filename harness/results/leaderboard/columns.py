@@ -7,10 +7,10 @@ from typing import get_args
 from dgbench.harness.core.records import MetricFacts
 from dgbench.harness.core.settings import Combination
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.layout import Layout
 from dgbench.harness.results.metrics import WORST_DOMAIN
 from dgbench.harness.results.missing import UNDEFINED
 from dgbench.harness.results.scores import CONSTANT, Score
+from dgbench.harness.results.scores.layout import Layout
 from dgbench.harness.results.stats.estimates import average, combined, estimate, worst
 from dgbench.harness.results.stats.verdicts import Column
 

@@ -10,21 +10,27 @@ from operator import attrgetter
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.records import MetricFacts
-from dgbench.harness.results.columns import AVERAGE, COMBINATIONS, Key, columns_of, headings
-from dgbench.harness.results.constant_predictor import guessed
-from dgbench.harness.results.evaluation import Evaluation
 from dgbench.harness.results.grouping import group_by
-from dgbench.harness.results.layout import Layout
+from dgbench.harness.results.leaderboard.columns import (
+    AVERAGE,
+    COMBINATIONS,
+    Key,
+    columns_of,
+    headings,
+)
+from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.metrics import facts_of
-from dgbench.harness.results.models import Model
-from dgbench.harness.results.rows import Row
 from dgbench.harness.results.scores import CONSTANT, Score
+from dgbench.harness.results.scores.constant import guessed
+from dgbench.harness.results.scores.evaluation import Evaluation
+from dgbench.harness.results.scores.layout import Layout
+from dgbench.harness.results.selection.models import Model
+from dgbench.harness.results.selection.trials import Trial
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.domainbed import Sweep
 from dgbench.harness.results.stats.estimates import Estimate, estimate
 from dgbench.harness.results.stats.sampling_error import SamplingError
 from dgbench.harness.results.stats.verdicts import Column, clears, judge
-from dgbench.harness.results.trials import Trial
 
 DEFAULT_BASELINE = "erm"
 MOST_UNSORTED = 12  # rows that keep the study's order; more are put best first
