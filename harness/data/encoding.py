@@ -10,7 +10,15 @@ from pydantic import BaseModel
 
 from dgbench.harness.core.dataset import MAX_CATEGORIES, Rows
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.data.outliers import Range, Values, is_code, plausible_range, reach
+from dgbench.harness.data.outliers import (
+    COMMON_CODE,
+    Range,
+    Values,
+    is_code,
+    own_codes,
+    plausible_range,
+    reach,
+)
 from dgbench.harness.data.spelling import is_case_meant, spelling_key
 
 RawRows: TypeAlias = bool | Literal["float64"]
@@ -19,15 +27,14 @@ COLUMNS_AT_ONCE = 16  # they fill a cache line of each row; one at a time is sev
 LARGEST_INPUT = 10  # by its deviation alone, the 1 of a rare 0/1 column would be in the hundreds
 OUTLIER_INPUT = 4.0  # as large as a clipped value, so that as small a weight can undo that
 ABSURD = 20  # times the farthest training value
-COMMON_CODE = 0.05  # of the rows
 
 
 class NumericColumn(BaseModel):
-    """An input `(value - shift) * scale`, with `fill` for a missing value, and clipped to `usual`.
+    """An input `(value - shift) * scale`, with `fill` for a missing value.
 
-    Outliers have no say in these. Where training has some, two more inputs give their side and
-    their size, so that a model can learn whether they are real. Models stored up to format 2 have
-    only the fields as far as `scale`.
+    Outliers have no say in these. Where training has some, they are clipped to `usual`, and one
+    more input gives the excess, so that a model can learn whether they are real. Models stored up
+    to format 2 have only the fields as far as `scale`.
     """
 
     kind: Literal["numeric"] = "numeric"
@@ -37,8 +44,11 @@ class NumericColumn(BaseModel):
     scale: float = 1.0
     usual: Range | None = None
     plausible: Range | None = None  # outside it, a code such as -9999 is a missing value
+    codes: list[float] = []  # the table's own, which are missing values too
+    unclipped: float = 0.0  # from `fill`: a shifted domain lies beyond training, and is no outlier
     farthest: float | None = None  # of the training values, from `fill`
     has_outliers: bool = False
+    marks_side: bool = False  # an input, where absurd outliers dwarf the excess of the others
     marks_gaps: bool = False  # a last input, where a code is so common that it may mean something
 
     @classmethod
@@ -51,12 +61,15 @@ class NumericColumn(BaseModel):
         plausible, written = plausible_range(known), len(known)
         if plausible:
             known = known[~is_code(known, plausible)]
+        known = known[~np.isin(known, codes := own_codes(known))]
         fill = float(np.median(known))
         if not (radius := reach(known, fill)):
             # A constant column teaches its weights nothing, so other values must not reach them.
             return cls(name=name, fill=fill, shift=fill, scale=0.0)
         distances = np.abs(known - fill)
-        ordinary = known[distances <= radius]
+        is_ordinary = distances <= radius
+        ordinary = known[is_ordinary]
+        absurd = ABSURD * distances[is_ordinary].max()
         filled = np.append(ordinary - fill, np.zeros(len(values) - len(known)))
         low, high, margin = ordinary.min(), ordinary.max(), np.ptp(ordinary) / 2
         return cls(
@@ -66,25 +79,28 @@ class NumericColumn(BaseModel):
             scale=1 / max(filled.std(), radius / LARGEST_INPUT),
             usual=(max(low - margin, fill - radius), min(high + margin, fill + radius)),
             plausible=plausible,
+            codes=codes,
+            unclipped=distances[~is_ordinary].min(initial=absurd),
             farthest=distances.max(),
             has_outliers=len(ordinary) < len(known),
+            marks_side=distances.max() > absurd,
             marks_gaps=written - len(known) >= COMMON_CODE * len(values),
         )
 
     @property
     def width(self) -> int:
-        return 1 + 2 * self.has_outliers + self.marks_gaps
+        return 1 + self.marks_side + self.has_outliers + self.marks_gaps
 
     def encode(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
         values = self.raw(column)[:, 0]
         gaps = np.isnan(values) | self.is_absurd(values)
         values = np.where(gaps, self.fill, values)
-        clipped = np.clip(values, *self.usual) if self.usual else values
+        clipped = self.clipped(values)
         inputs = [(clipped - self.shift) * self.scale]
+        if self.marks_side:
+            inputs.append(OUTLIER_INPUT * np.sign(values - clipped))
         if self.has_outliers and self.farthest:
-            excess = values - clipped
-            size = np.clip(excess / self.farthest, -2, 2)
-            inputs += [OUTLIER_INPUT * np.sign(excess), OUTLIER_INPUT * size]
+            inputs.append(OUTLIER_INPUT * (values - clipped) / self.farthest)
         if self.marks_gaps:
             inputs.append(gaps.astype(float))
         return np.array(inputs, np.float32).T
@@ -93,7 +109,13 @@ class NumericColumn(BaseModel):
         values = _numbers(column)
         if self.plausible:
             values = np.where(is_code(values, self.plausible), np.nan, values)
-        return values[:, None]
+        return np.where(np.isin(values, self.codes), np.nan, values)[:, None]
+
+    def clipped(self, values: Values) -> Values:
+        if not (self.usual and self.has_outliers):
+            return values
+        is_near = np.abs(values - self.fill) < self.unclipped
+        return np.where(is_near, values, np.clip(values, *self.usual))
 
     def is_absurd(self, values: Values) -> NDArray[np.bool_]:
         """Whether each is so far beyond all of training that it is best taken as missing."""

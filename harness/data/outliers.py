@@ -13,6 +13,9 @@ ROUNDING = 2**-48  # of a value: what a few dozen operations in float64 lose
 CODE_GAP = 3  # a code lies this many times the other values' range beyond them
 REACH = 5  # times the distance from the median within which nine values in ten lie
 CLUSTER = 30  # times the typical distance, beyond which a value has no say in that reach
+COMMON_CODE = 0.05  # of the rows
+OWN_CODE_GAP = 10  # as `CODE_GAP`, for a value that is no customary code
+VARIED = 10  # different values, for a column to have a range that one can lie far from
 
 _NINES = [10.0**digits - 1 for digits in range(2, 13)]
 _SIZES = [
@@ -48,6 +51,17 @@ def plausible_range(known: Values) -> Range | None:
         if ends()[0] <= value <= ends()[1]:
             low, high = min(low, value), max(high, value)
     return ends()
+
+
+def own_codes(known: Values) -> list[float]:
+    """The least or greatest value, such as -12345, if it is common and far from all others."""
+    codes = []
+    for end in (known.min(), known.max()):
+        rest = known[known != end]
+        if end and len(rest) and len(known) - len(rest) >= max(COMMON_CODE * len(known), 5):
+            is_far = np.abs(rest - end).min() > OWN_CODE_GAP * np.ptp(rest)
+            codes += [float(end)] if is_far and len(pd.unique(rest)) >= VARIED else []
+    return codes
 
 
 def reach(known: Values, median: float) -> float:

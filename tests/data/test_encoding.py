@@ -113,11 +113,26 @@ def test_rounding_is_no_scale_for_other_values(pair):
     assert np.abs(encoded(np.array(pair * 50, float), [0.4])).max() < 1e-6
 
 
+@pytest.mark.parametrize("wild", [[], [1e9, -4e6]])
+def test_a_shifted_domain_keeps_its_z_scores(wild):
+    area, shifted = np.linspace(40, 100, 401), np.array([-50, 130, 180, 500])
+    expected = (shifted - 70) / area.std()
+    np.testing.assert_allclose(encoded(np.append(area, wild), shifted)[:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("code", "count"), [(-12345, 170), (12345, 40), (-500, 900)])
+def test_a_common_far_value_is_a_code(code, count):
+    coded, empty = (encoded(np.append(NORMAL, [cell] * count)) for cell in (code, np.nan))
+    np.testing.assert_array_equal(coded, np.column_stack([empty, [0] * 400 + [1] * count]))
+
+
 def test_real_outliers_keep_a_linear_law():
     values = SHAPES["skewed"]
     design = np.column_stack([np.ones(400), encoded(values)])
-    fitted = design @ np.linalg.lstsq(design, values, rcond=None)[0]
-    np.testing.assert_allclose(fitted, values, atol=1e-3)
+    weights = np.linalg.lstsq(design, values, rcond=None)[0]
+    np.testing.assert_allclose(design @ weights, values, atol=1e-3)
+    beyond = [5 * values.max()]
+    np.testing.assert_allclose(np.append(1, encoded(values, beyond)) @ weights, beyond, rtol=1e-4)
 
 
 def test_a_released_encoder_gives_what_it_gave():

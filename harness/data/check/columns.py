@@ -22,11 +22,13 @@ BY_CHANCE = 1e-6  # so small, as there may be thousands of domains
 FAR = 10  # times the range of the usual values; a merely skewed column stays nearer
 ONE_BY_ONE = 3  # columns with findings of a kind; more are listed under one title
 VALUES_SHOWN = 3
+SAMPLE = 10_000  # rows that show where each domain lies
 
 TITLES = {
     "codes": "Codes for a missing value",
     "unseen": "Categories that training never sees",
     "empty": "Values that a held-out domain lacks",
+    "tamed": "Values that a held-out domain has on another scale",
     "far": "Values far from all others",
     "constant": "Values that vary only outside the sources",
     "spelt": "Categories that are spelt in several ways",
@@ -86,7 +88,14 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", standardize: bool) 
     yield from _emptiness(data, gaps)
     if not standardize:
         return
-    if (far := _far(fitted, values) & used).any():
+    if (tamed := _tamed_domains(data, values)).any():
+        yield (
+            "tamed",
+            f"lies so far from training in {_domains(data, tamed)} that most values there are "
+            "clipped or count as missing. Check its unit. If they are real, give "
+            "`standardize: false`, and if it is an id, list it in `drop_columns`.",
+        )
+    elif (far := _far(fitted, values) & used).any():
         cells = _cells(data, values, far)
         yield "far", f"has {cells}, far from its other values. They have no say in its scale."
     if (
@@ -96,6 +105,25 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", standardize: bool) 
         state = "empty" if gaps[data.taught].all() else "constant"
         cells = _cells(data, values, new)
         yield "constant", f"is {state} in the sources, so models ignore it. It has {cells}."
+
+
+def _tamed_domains(data: CountedData, values: Values) -> Mask:
+    """Held-out domains whose values mostly do not reach a network as they are."""
+    domains, found = data.coded.domains, np.zeros(len(data.domains), bool)
+    some = np.arange(0, len(values), len(values) // SAMPLE + 1)
+    some = some[_is_held_out(data)[domains[some]] & ~np.isnan(values[some])]
+    medians = pd.Series(values[some]).groupby(domains[some]).median()
+    # Any domain between these two has one of them to learn from, or is held out with it.
+    for domain in {*medians.nsmallest(1).index, *medians.nlargest(1).index}:
+        together = data.folds == data.folds[domain]
+        taught = values[data.taught & ~(together & (data.folds >= 0))[domains]]
+        if np.mean(taught >= medians[domain]) > 0.1 < np.mean(taught <= medians[domain]):
+            continue
+        fitted = NumericColumn.fit("", taught, standardize=True)
+        known = ~np.isnan(values)
+        tamed = known & (fitted.is_absurd(values) | (fitted.clipped(values) != values))
+        found |= together & (2 * _by_domain(data, tamed) > _by_domain(data, known))
+    return found & _is_held_out(data)
 
 
 def _of_categories(data: CountedData, column: "pd.Series[Any]") -> Found:

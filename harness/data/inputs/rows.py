@@ -76,7 +76,7 @@ class RowInputs(FrameInputs[Rows]):
         yield from column_findings(data, self.inputs)
 
     def versions(self, dataset: Dataset) -> list[str]:
-        return ["encoding 2"] if self.inputs.standardize or not dataset.generated else []
+        return ["encoding 3"] if self.inputs.standardize or not dataset.generated else []
 
     def footprint(self) -> tuple[list[int], float]:
         sample, size = self.sample_and_bytes()

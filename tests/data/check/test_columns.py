@@ -51,6 +51,15 @@ def test_a_column_that_training_cannot_use_is_named(table):
     assert "'dose' is constant in the sources" in warning and "0.4 in 100 rows" in warning
 
 
+@pytest.mark.parametrize("targets", ["each", ["c"]])
+def test_a_domain_on_another_scale_is_named_and_a_shifted_one_is_not(table, targets):
+    table.loc[200:, "level"] += 15
+    assert inspect(table, targets=targets).warnings == []
+    table.loc[200:, "level"] *= 1000
+    (warning,) = inspect(table, targets=targets).warnings
+    assert "'level' lies so far from training in 'c' that" in warning
+
+
 def test_skew_gaps_and_rare_categories_in_many_domains_are_no_finding():
     rng = np.random.default_rng(0)
     columns = {
