@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
 from dgbench.harness.core.hashing import content_digest, digest
@@ -25,9 +24,25 @@ FRAMEWORKS = {"dgbench", "torch", "pydantic", *sys.stdlib_module_names}
 OUTER_LOADS = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"}
 
 
-def live_digest(cls: type) -> str:
+def live_digest(root: object) -> str:
     """Covers its code, with the defaults, closures, globals and helpers that the code uses."""
-    return digest(_Describer().describe(cls))
+    seen: dict[int, tuple[int, object]] = {}  # it holds each object, so that no id is used twice
+
+    def describe(value: Any) -> Any:
+        if type(value) in (type(None), bool, int, float, complex, str, type(...)):
+            return repr(value)
+        if isinstance(value, bytes):
+            return content_digest(value)
+        if isinstance(value, set | frozenset):
+            return sorted(map(live_digest, value))
+        if type(value) is tuple:
+            return [describe(item) for item in value]
+        if id(value) in seen:
+            return seen[id(value)][0]
+        seen[id(value)] = len(seen), value
+        return [type(value).__name__, describe(_parts(value))]
+
+    return digest(describe(root))
 
 
 def is_framework(cls: type) -> bool:
@@ -39,89 +54,69 @@ def is_framework(cls: type) -> bool:
 
 def _is_library(module: str | None) -> bool:
     top = (module or "__main__").partition(".")[0]
-    file = getattr(sys.modules.get(top), "__file__", None)
-    return top != "__main__" and (top in FRAMEWORKS or _is_installed(file))
+    file = Path(getattr(sys.modules.get(top), "__file__", None) or "")
+    return top != "__main__" and (top in FRAMEWORKS or not INSTALL_FOLDERS.isdisjoint(file.parts))
 
 
-def _is_installed(file: str | None) -> bool:
-    return not INSTALL_FOLDERS.isdisjoint(Path(file or "").parts)
-
-
-class _Describer:
-    """Turns any value into JSON-like data with no address in it."""
-
-    def __init__(self) -> None:
-        self._open: list[int] = []  # what is being described, to cut cycles
-        self._code: dict[Any, int] = {}  # each class and function is described once
-
-    def describe(self, value: Any) -> Any:
-        if type(value) in (type(None), bool, int, float, complex, str, type(...)):
-            return repr(value)
-        if isinstance(value, type | FunctionType):
-            if value in self._code:
-                return ["code", self._code[value]]
-            self._code[value] = len(self._code)
-            return self._class(value) if isinstance(value, type) else self._function(value)
-        if id(value) in self._open:
-            return ["cycle", self._open.index(id(value))]
-        self._open.append(id(value))
-        content = self._content(value)
-        self._open.pop()
-        return [self.describe(type(value)), content]
-
-    def _content(self, value: Any) -> Any:
-        if isinstance(value, bytes | bytearray):
-            return content_digest(bytes(value))
-        if isinstance(value, list | tuple):
-            return [self.describe(item) for item in value]
-        if isinstance(value, set | frozenset):
-            return sorted(digest(_Describer().describe(item)) for item in value)
-        if type(value) is dict:
-            return [[self.describe(key), self.describe(item)] for key, item in value.items()]
-        if isinstance(value, CodeType):
-            steps = [(step.opname, _argument(step, value)) for step in dis.get_instructions(value)]
-            return self.describe([steps, value.co_varnames, value.co_exceptiontable])
-        if isinstance(value, ModuleType):
+def _parts(value: Any) -> Any:
+    """What an object is made of: a library's code by name, and plain data as pickle takes it."""
+    match value:
+        case type() if is_framework(value) or (
+            value.__module__ != "builtins" and _is_library(value.__module__)
+        ):
+            return value.__module__, value.__qualname__
+        case type():
+            own = {key: v for key, v in vars(value).items() if not key.startswith(BOOKKEEPING)}
+            if issubclass(value, BaseModel):  # ids leave out defaults, so the version holds them
+                own |= {k: (f.default, f.default_factory) for k, f in value.model_fields.items()}
+            return value.__bases__, *sorted(own.items())
+        case FunctionType() if _is_library(value.__globals__.get("__name__")):
+            return value.__module__, value.__qualname__, getattr(value, "__wrapped__", None)
+        case FunctionType():
+            defaults = value.__defaults__, value.__kwdefaults__
+            return value.__code__, defaults, vars(value), *_used_by(value)
+        case CodeType():  # by its steps, which leave out docstrings and line numbers
+            steps = (
+                (s.opname, value.co_consts[s.arg or 0] if s.opcode in dis.hasconst else s.argval)
+                for s in dis.get_instructions(value)
+            )
+            return value.co_varnames, value.co_exceptiontable, *steps
+        case ModuleType():
             return value.__name__
-        if isinstance(value, np.ndarray):
-            items = value.tolist() if value.dtype.hasobject else value.tobytes()
-            return self.describe([str(value.dtype), value.shape, items])
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            plain = value.detach().cpu().to_dense().contiguous().view(-1).view(torch.uint8)
-            return self.describe([str(value.dtype), tuple(value.shape), plain.numpy()])
-        return self.describe(_state(value))
+        case property():
+            return value.fget, value.fset
+        case cached_property():
+            return value.func
+        case classmethod() | staticmethod():
+            return value.__func__
+        case BaseModel() | Mapping():
+            return type(value), *dict(value).items()
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        plain = value.detach().cpu().to_dense().contiguous().view(-1).view(torch.uint8)
+        return str(value.dtype), tuple(value.shape), plain.numpy()
+    try:
+        parts = getattr(value, "__dict__", {}).get("__wrapped__") or value.__reduce_ex__(4)
+    except Exception:  # an open file or a lock, which has no content to go by
+        return getattr(value, "__name__", None)
+    return (*parts[:3], *(tuple(p or ()) for p in parts[3:5])) if type(parts) is tuple else parts
 
-    def _class(self, cls: type) -> Any:
-        if is_framework(cls) or (cls.__module__ != "builtins" and _is_library(cls.__module__)):
-            return f"{cls.__module__}.{cls.__qualname__}"
-        own = {key: item for key, item in vars(cls).items() if not key.startswith(BOOKKEEPING)}
-        if issubclass(cls, BaseModel):  # ids leave out defaults, so the version must hold them
-            own |= {key: (f.default, f.default_factory) for key, f in cls.model_fields.items()}
-        return self.describe([cls.__bases__, sorted(own.items())])
 
-    def _function(self, function: FunctionType) -> Any:
-        if _is_library(function.__globals__.get("__name__")):
-            wrapped = getattr(function, "__wrapped__", None)
-            return [function.__module__, function.__qualname__, self.describe(wrapped)]
-        code, outer = function.__code__, dict(function.__globals__)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            try:
-                outer[name] = cell.cell_contents
-            except ValueError:  # not assigned yet
-                outer.pop(name, None)
-        steps = list(_instructions(code))
-        read = {
-            step.argval
-            for step, following in pairwise(steps)
-            if step.opname in OUTER_LOADS
-            and step.argval in outer
-            and not _only_logs(outer[step.argval], following)
-        }
-        attributes = {step.argval for step in steps if step.opcode in dis.hasname}
-        used = {name: _used_part(outer[name], attributes, ()) for name in sorted(read)}
-        imported = [_import_digest(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-        defaults = function.__defaults__, function.__kwdefaults__
-        return self.describe([code, defaults, used, imported, vars(function)])
+def _used_by(function: FunctionType) -> Iterator[Any]:
+    """The values that it reads from outside, and the user's modules that it imports."""
+    code, outer = function.__code__, dict(function.__globals__)
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    outer |= {name: cell.cell_contents for name, cell in cells if cell != CellType()}
+    steps = list(_instructions(code))
+    attributes = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+    for step, following in pairwise(steps):
+        if step.opname == "IMPORT_NAME":
+            yield _import_digest(step.argval.partition(".")[0])
+        elif step.opname in OUTER_LOADS and step.argval in outer:
+            value = outer[step.argval]
+            # What a list held before cannot change what adding to it does, as to a log.
+            is_added_to = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval
+            if not (isinstance(value, list) and is_added_to in ("append", "extend")):
+                yield _used_part(value, attributes, ())
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -131,53 +126,20 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _argument(step: dis.Instruction, code: CodeType) -> Any:
-    # `argval` lacks the names of a call's keyword arguments.
-    return code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-
-
-def _only_logs(value: Any, following: dis.Instruction) -> bool:
-    """What a list held before cannot change what adding to it does."""
-    is_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
-    return isinstance(value, list) and is_attribute and following.argval in ("append", "extend")
-
-
-def _used_part(value: Any, attributes: set[str], within: tuple[ModuleType, ...]) -> Any:
+def _used_part(value: Any, attributes: list[str], within: tuple[ModuleType, ...]) -> Any:
     """Of one of the user's modules, the attributes that the code may ask for."""
     if not isinstance(value, ModuleType) or _is_library(value.__name__) or value in within:
         return value
-    names = sorted(attributes & vars(value).keys())
+    names = [name for name in attributes if name in vars(value)]
     return {name: _used_part(vars(value)[name], attributes, (*within, value)) for name in names}
 
 
 def _import_digest(module: str) -> str | None:
-    """Of a module that a function imports when it is called, if it is one of the user's."""
-    top = module.partition(".")[0]
     try:
-        found = None if _is_library(top) else importlib.util.find_spec(top)
+        found = None if _is_library(module) else importlib.util.find_spec(module)
     except ValueError:  # it was not imported from anywhere
         return None
-    if not (found and found.origin and found.has_location) or _is_installed(found.origin):
+    if not (found and found.has_location and found.origin):
         return None
-    return syntax_digest(module_files(top, found.origin))
-
-
-def _state(value: Any) -> Any:
-    """What an object is made of."""
-    if isinstance(value, property):
-        return value.fget, value.fset
-    if isinstance(value, cached_property):
-        return value.func
-    if isinstance(value, classmethod | staticmethod):
-        return value.__func__
-    try:
-        if isinstance(value, BaseModel | Mapping):
-            return dict(value)
-        if "__wrapped__" in getattr(value, "__dict__", ()):
-            return value.__wrapped__
-        parts = value.__reduce_ex__(4)
-    except Exception:  # an open file or a lock, which has no content to go by
-        return getattr(value, "__name__", None)
-    if isinstance(parts, str):
-        return parts
-    return [*parts[:3], *(list(items or ()) for items in parts[3:5])]
+    is_own = INSTALL_FOLDERS.isdisjoint(Path(found.origin).parts)
+    return syntax_digest(module_files(module, found.origin)) if is_own else None

@@ -22,12 +22,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest, digest
 from dgbench.harness.core.index import StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import REGISTRIES
-from dgbench.harness.plugins.sources import (
-    Files,
-    module_files,
-    statements,
-    with_neighbours,
-)
+from dgbench.harness.plugins.sources import Files, module_files, statements, with_neighbours
 from dgbench.harness.readers.locks import file_lease
 
 Consent: TypeAlias = Callable[[str], bool]  # asked a question about code that is not trusted
@@ -131,11 +126,10 @@ class Plugin:
             top = name.partition(".")[0]
             if top not in self.modules:
                 continue
+            file = str(getattr(module, "__file__", ""))
             if top in older and (top == self.path.stem or not self._agrees_with(older[top])):
                 _forget(name)
-            elif top not in older and not str(getattr(module, "__file__", "")).startswith(
-                str(folder)
-            ):
+            elif top not in older and not file.startswith(str(folder)):
                 raise InputError(
                     f"The plugin's module '{top}' has the name of one that Python has already "
                     "imported. Rename its file."

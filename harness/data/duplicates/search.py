@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.coded_table import components
 from dgbench.harness.data.duplicates import sketches
-from dgbench.harness.data.duplicates.exact import (
-    pairs_with,
-)
+from dgbench.harness.data.duplicates.exact import pairs_with
 from dgbench.harness.data.duplicates.near import NEIGHBOURS, pairs_within
 from dgbench.harness.data.inputs.modality import Modality
 
