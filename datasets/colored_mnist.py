@@ -1,13 +1,10 @@
 """Colored MNIST (Arjovsky et al. 2019): colour beats shape in the sources, and then flips."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field
 
-from dgbench.datasets.idx import MNIST, mnist_folder
+from dgbench.datasets.idx import IdxPictures
 from dgbench.harness.core import Examples, ImageArray, register_dataset, setting
 from dgbench.harness.core.generated import GeneratedDataset, Targets
 from dgbench.harness.core.hashing import random_stream
@@ -16,26 +13,17 @@ COLOUR_NOISE = {"+90%": 0.1, "+80%": 0.2, "-90%": 0.9}
 
 
 @register_dataset("colored_mnist")
-class ColoredMnist(GeneratedDataset):
+class ColoredMnist(IdxPictures, GeneratedDataset):
     """Digits below 5 against the rest, in red or green by a chance that depends on the domain."""
 
-    root: Path = Field(default_factory=mnist_folder)
+    known_domains = tuple(COLOUR_NOISE)
     targets: Targets = setting(["-90%"])
     examples: int | None = setting(None, ge=10)  # at most this many per domain
     label_noise: float = setting(0.25, ge=0, le=0.5)
     image_size: int | None = setting(None, ge=8, le=1024)  # None: 14 pixels, as drawn
 
-    def prepare(self) -> None:
-        MNIST.prepare(self.root)
-
-    def domains(self) -> list[str]:
-        return list(COLOUR_NOISE)
-
-    def content_digest(self) -> str:
-        return MNIST.read(self.root).digest
-
     def load(self, seed: int) -> Examples:
-        mnist = MNIST.read(self.root)
+        mnist = self.pictures()
         cut = mnist.n_train * 5 // 6
         first = random_stream(seed, "colored_mnist").permutation(cut)
         pools = (first[::2], first[1::2], np.arange(cut, mnist.n_train))

@@ -16,14 +16,12 @@ INTERVALS = {"source_1": (-2, -1, 1, 2), "source_2": (-3, -2, 0, 1), "target": (
 class Counterexample(GeneratedDataset):
     """x1 = xc + a and x2 = a, where a is the domain's shift and the class is xc >= 0."""
 
+    known_domains = tuple(SHIFT)
     targets: Targets = setting(["target"])
     # Per domain; a quarter as many again validate.
     examples: int = setting(1000, ge=16, le=10**7, multiple_of=4)
     # Where the sources' ranges of xc overlap, they draw the same values, and a value is an object.
     shared_objects: bool = False
-
-    def domains(self) -> list[str]:
-        return list(SHIFT)
 
     def load(self, seed: int) -> Examples:
         parts = [

@@ -1,47 +1,30 @@
 """DomainBed's two MNIST sets: all 70,000 digits, shuffled and dealt to the domains."""
 
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field
 
 from dgbench.datasets.colored_mnist import COLOUR_NOISE, colour
-from dgbench.datasets.idx import MNIST, mnist_folder
+from dgbench.datasets.idx import IdxPictures
 from dgbench.datasets.rotated import rotate
 from dgbench.harness.core import Examples, ImageArray, register_dataset
 from dgbench.harness.core.generated import GeneratedDataset
 from dgbench.harness.core.hashing import random_stream
 
 Bytes = NDArray[np.uint8]
+Drawn = tuple[Bytes, NDArray[Any]]  # a domain's images, with their channels, and its labels
 
 
-class DealtMnist(GeneratedDataset):
+class DealtMnist(IdxPictures, GeneratedDataset):
     """No digit is in two domains, so there are no objects."""
 
-    known_domains: ClassVar[tuple[str, ...]]
-
-    root: Path = Field(default_factory=mnist_folder)
-
-    def draw(
-        self, domain: str, grey: Bytes, digits: Bytes, seed: int
-    ) -> tuple[Bytes, NDArray[Any]]:
-        """A domain's images, with their channels, and its labels."""
+    def draw(self, domain: str, grey: Bytes, digits: Bytes, seed: int) -> Drawn:
         raise NotImplementedError
 
-    def prepare(self) -> None:
-        MNIST.prepare(self.root)
-
-    def domains(self) -> list[str]:
-        return list(self.known_domains)
-
-    def content_digest(self) -> str:
-        return MNIST.read(self.root).digest
-
     def load(self, seed: int) -> Examples:
-        mnist = MNIST.read(self.root)
+        mnist = self.pictures()
         order = random_stream(seed, "dealt_mnist").permutation(len(mnist.labels))
         tables, pixels = [], []
         for place, domain in enumerate(self.known_domains):
@@ -58,9 +41,7 @@ class DealtRotatedMnist(DealtMnist):
 
     known_domains = ("0", "15", "30", "45", "60", "75")
 
-    def draw(
-        self, domain: str, grey: Bytes, digits: Bytes, seed: int
-    ) -> tuple[Bytes, NDArray[Any]]:
+    def draw(self, domain: str, grey: Bytes, digits: Bytes, seed: int) -> Drawn:
         return rotate(grey, float(domain))[:, None], digits
 
 
@@ -70,7 +51,5 @@ class DealtColoredMnist(DealtMnist):
 
     known_domains = tuple(COLOUR_NOISE)
 
-    def draw(
-        self, domain: str, grey: Bytes, digits: Bytes, seed: int
-    ) -> tuple[Bytes, NDArray[Any]]:
+    def draw(self, domain: str, grey: Bytes, digits: Bytes, seed: int) -> Drawn:
         return colour(grey, digits, 0.25, domain, random_stream(seed, "dealt_mnist", domain))

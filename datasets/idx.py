@@ -6,11 +6,13 @@ import hashlib
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from dgbench.harness.core import InputError
+from dgbench.harness.core import InputError, Settings
 from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.readers.downloads import download
 
@@ -90,8 +92,20 @@ FASHION_MNIST = IdxSource(
 )
 
 
-def mnist_folder() -> Path:
-    return data_folder("mnist", "MNIST")
+class IdxPictures(Settings):
+    """For a dataset that is drawn from MNIST, or from another `source`."""
+
+    source: ClassVar[IdxSource] = MNIST
+    root: Path = Field(default_factory=lambda: data_folder("mnist", "MNIST"))
+
+    def prepare(self) -> None:
+        self.source.prepare(self.root)
+
+    def pictures(self) -> Pictures:
+        return self.source.read(self.root)
+
+    def content_digest(self) -> str:
+        return self.pictures().digest
 
 
 @functools.lru_cache(maxsize=2)

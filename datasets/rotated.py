@@ -3,7 +3,7 @@
 import functools
 import math
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import Field, model_validator
 
-from dgbench.datasets.idx import FASHION_MNIST, MNIST, IdxSource, Pictures, mnist_folder
+from dgbench.datasets.idx import FASHION_MNIST, IdxPictures, Pictures
 from dgbench.harness.core import Examples, ImageArray, InputError, register_dataset, setting
 from dgbench.harness.core.dataset import data_folder
 from dgbench.harness.core.generated import GeneratedDataset, Split, Targets
@@ -109,30 +109,16 @@ class Rotated(GeneratedDataset):
         return self
 
 
-class RotatedIdx(Rotated):
-    source: ClassVar[IdxSource]
-    root: Path
-
-    def prepare(self) -> None:
-        self.source.prepare(self.root)
-
-    def pictures(self) -> Pictures:
-        return self.source.read(self.root)
-
-
 @register_dataset("rotated_mnist")
-class RotatedMnist(RotatedIdx):
+class RotatedMnist(IdxPictures, Rotated):
     """MNIST's digits, with one angle for each domain."""
-
-    source: ClassVar[IdxSource] = MNIST
-    root: Path = Field(default_factory=mnist_folder)
 
 
 @register_dataset("rotated_fashion")
-class RotatedFashion(RotatedIdx):
+class RotatedFashion(IdxPictures, Rotated):
     """Fashion-MNIST's clothes, with one angle for each domain."""
 
-    source: ClassVar[IdxSource] = FASHION_MNIST
+    source = FASHION_MNIST
     root: Path = Field(default_factory=lambda: data_folder("fashion_mnist"))
     objects: int = setting(10_000, ge=5)
 

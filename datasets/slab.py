@@ -25,14 +25,12 @@ CHANCES = np.array(
 class Slab(GeneratedDataset):
     """Two inputs: a linear one that is noise in the target, and seven slabs, the objects."""
 
+    known_domains = tuple(LINEAR_NOISE)
     independent_examples = True  # the slabs are fixed, and no sample
 
     targets: Targets = setting(["target"])
     examples: int = setting(1000, ge=8, le=10**7)  # per domain; a quarter as many again validate
     slab_noise: float = setting(0.1, ge=0, le=1)
-
-    def domains(self) -> list[str]:
-        return list(LINEAR_NOISE)
 
     def load(self, seed: int) -> Examples:
         table = pd.concat([self._draw(seed, *part) for part in self.parts()], ignore_index=True)

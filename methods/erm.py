@@ -1,7 +1,5 @@
 """Empirical risk minimisation."""
 
-from typing import Any
-
 from torch import Tensor
 
 from dgbench.harness.core import Batch, Method, Needs, register_method
@@ -11,9 +9,7 @@ from dgbench.harness.core import Batch, Method, Needs, register_method
 class ERM(Method):
     """The mean loss over all source domains."""
 
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(tasks=("classification", "regression"))
+    needs = Needs(tasks=("classification", "regression"))
 
     def loss(self, batch: Batch) -> Tensor:
         return self.task.loss(self.network(batch.x), batch.y).mean()

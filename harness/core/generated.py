@@ -10,12 +10,13 @@ Targets = list[str] | Literal["each", "none"] | Folds
 
 
 class GeneratedDataset(Dataset):
-    """Define `domains`, and draw each of `parts` in `load` from a random stream of its own."""
+    """Name the domains, and draw each of `parts` in `load` from a random stream of its own."""
 
     generated: ClassVar[bool] = True
+    known_domains: ClassVar[tuple[str, ...]]
 
     def domains(self) -> list[str]:
-        raise NotImplementedError(f"{type(self).__name__} must define domains()")
+        return list(self.known_domains)
 
     def content_digest(self) -> str | None:
         return "generated"  # the settings and the version say it all

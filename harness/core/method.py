@@ -212,6 +212,13 @@ class Needs:
         by_default = self.sources if self.sources > 1 else 0
         return by_default if self.domains_per_batch is None else self.domains_per_batch
 
+    def __call__(self, settings: Any) -> Self:
+        return self
+
+
+class NeedsOf(Protocol):
+    def __call__(self, settings: Any, /) -> Needs: ...
+
 
 class Method(nn.Module):
     """A way to train `self.network`. Define `loss`, or `step` to take the whole step.
@@ -224,6 +231,7 @@ class Method(nn.Module):
         """The hyperparameters, each declared with `setting`."""
 
     version: ClassVar[int] = 1  # raise it when the same settings give another result
+    needs: ClassVar[NeedsOf] = Needs()  # or a class method, where they depend on the settings
     batches: ClassVar[BatchKind] = "domains"
     scored_on_preparation: ClassVar[bool] = False  # whose stable features are reported
     takes_steps: ClassVar[bool] = True  # False: `after_training` is the whole fit
@@ -243,10 +251,6 @@ class Method(nn.Module):
         self.task = task
         self.notes: list[str] = []  # shown under the report's tables
         self.setup()
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs()
 
     @classmethod
     def train_keys(cls, settings: Any) -> dict[str, Any]:

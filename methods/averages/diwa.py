@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from torch import Tensor
 
-from dgbench.harness.core import Needs, register_method
+from dgbench.harness.core import register_method
 from dgbench.harness.core.method import FinishedTrial
 from dgbench.methods.erm import ERM
 
@@ -23,10 +23,7 @@ class DiWA(ERM):
 
     settings: Settings
     merges_trials_of = "erm"
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return replace(super().needs(settings), trials=2)
+    needs = replace(ERM.needs, trials=2)
 
     def merge_trials(self, trials: Sequence[FinishedTrial]) -> None:
         alike = [trial for trial in trials if trial.same_start]

@@ -31,10 +31,7 @@ class ADRMX(Method):
         adversary_depth: int = setting(8, ge=1, le=1000, search={"choice": [7, 8, 9]})
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, batch_size=2, domains_per_batch=0, trainable_features=True)
+    needs = Needs(sources=2, batch_size=2, domains_per_batch=0, trainable_features=True)
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:

@@ -68,15 +68,12 @@ class ARM(Method):
 
     settings: Settings
     disclosures = ("target_batches",)
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(
-            sources=2,
-            inputs=("images", "rows"),
-            tasks=("classification", "regression"),
-            domains_per_batch=1,
-        )
+    needs = Needs(
+        sources=2,
+        inputs=("images", "rows"),
+        tasks=("classification", "regression"),
+        domains_per_batch=1,
+    )
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:

@@ -1,7 +1,6 @@
 """Common-specific decomposition (Piratla, Netrapalli and Sarawagi, 2020)."""
 
 from functools import reduce
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,10 +18,7 @@ class CSD(Method):
         rank: int = setting(1, ge=1, search={"choice": [1, 2, 3]})
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, domains_per_batch=0)
+    needs = Needs(sources=2, domains_per_batch=0)
 
     def setup(self) -> None:
         rank = self.settings.rank

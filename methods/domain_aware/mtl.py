@@ -36,10 +36,7 @@ class MTL(Method):
     settings: Settings
     disclosures = ("target_batches",)
     running_means: Tensor
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"), domains_per_batch=1)
+    needs = Needs(sources=2, tasks=("classification", "regression"), domains_per_batch=1)
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:

@@ -1,6 +1,7 @@
 """DANN, CDANN and AFLAC: the features play against an adversary that names their domain."""
 
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import torch
@@ -91,15 +92,12 @@ class DANN(Adversarial):
         beta1: float = setting(0.5, ge=0, lt=1)  # Adam's, in DomainBed's game
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(
-            sources=2,
-            tasks=("classification",) if cls.tells_class else ("classification", "regression"),
-            domains_per_batch=0,
-            trainable_features=True,
-        )
+    needs = Needs(
+        sources=2,
+        tasks=("classification", "regression"),
+        domains_per_batch=0,
+        trainable_features=True,
+    )
 
     def step(self, batch: Batch) -> Tensor:
         return super().step(batch) if self.settings.game == "joint" else self.take_turn(batch)
@@ -131,6 +129,7 @@ class ConditionalDANN(DANN):
     """DANN with an adversary that is told the class."""
 
     tells_class = True
+    needs = replace(DANN.needs, tasks=("classification",))
 
 
 @register_method("aflac")
@@ -138,10 +137,7 @@ class AFLAC(Adversarial):
     """DANN that lets the features reveal as much of the domain as the label does."""
 
     domain_given_label: Tensor
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, domains_per_batch=1, trainable_features=True)
+    needs = Needs(sources=2, domains_per_batch=1, trainable_features=True)
 
     def setup(self) -> None:
         super().setup()

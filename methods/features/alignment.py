@@ -1,12 +1,12 @@
-"""MMD and CORAL, plain and within each class: penalties on how domains' features differ.
+"""MMD, CORAL and CausIRL: penalties on how domains' features differ.
 
 Each is a weighted sum over the pairs of examples in a batch, so the cost depends neither on the
 number of classes nor on the square of the number of features.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -47,15 +47,9 @@ class Alignment(Method):
 
     settings: Settings
     within_classes: ClassVar[bool] = False
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(
-            sources=2,
-            batch_size=2,
-            tasks=("classification",) if cls.within_classes else ("classification", "regression"),
-            trainable_features=True,
-        )
+    needs = Needs(
+        sources=2, batch_size=2, tasks=("classification", "regression"), trainable_features=True
+    )
 
     def loss(self, batch: Batch) -> Tensor:
         features = self.network.features(batch.x)
@@ -94,6 +88,7 @@ class ConditionalMMD(MMD):
         penalty: float = setting(0.01, ge=0, search={"loguniform": [0.001, 1]})
 
     within_classes = True
+    needs = replace(Alignment.needs, tasks=("classification",))
 
 
 @register_method("coral")
@@ -119,3 +114,23 @@ class ConditionalCORAL(CORAL):
     """CORAL within each class."""
 
     within_classes = True
+    needs = replace(Alignment.needs, tasks=("classification",))
+
+
+class MixtureAlignment(Alignment):
+    """CausIRL (Chevalley et al., 2022): cuts each domain at random, to compare heads and tails."""
+
+    def parts(self, batch: Batch) -> tuple[Tensor, int]:
+        places = torch.arange(batch.by_domain(batch.y).shape[1], device=batch.y.device)
+        cuts = torch.randint(len(places), (batch.n_domains, 1), device=places.device)
+        return (places < cuts).flatten(), 2
+
+
+@register_method("causirl_coral")
+class CausIRLByCORAL(MixtureAlignment, CORAL):
+    """Aligns the means and covariances of two random mixtures of the domains."""
+
+
+@register_method("causirl_mmd")
+class CausIRLByMMD(MixtureAlignment, MMD):
+    """Aligns two random mixtures of the domains by maximum mean discrepancy."""

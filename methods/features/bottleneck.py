@@ -23,15 +23,12 @@ class BottleneckERM(Penalised):
         pass
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(
-            batch_size=2,
-            tasks=("classification", "regression"),
-            domains_per_batch=1,
-            trainable_features=True,
-        )
+    needs = Needs(
+        batch_size=2,
+        tasks=("classification", "regression"),
+        domains_per_batch=1,
+        trainable_features=True,
+    )
 
     def weights_at(self, step: int) -> dict[str, float]:
         return {"variance": bottleneck_at(self, step)}

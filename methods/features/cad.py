@@ -1,6 +1,7 @@
 """The contrastive adversarial domain bottleneck (Ruan, Dubois and Maddison, 2022)."""
 
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -20,14 +21,7 @@ class CAD(Method):
 
     settings: Settings
     within_classes: ClassVar[bool] = False
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(
-            sources=2,
-            tasks=("classification",) if cls.within_classes else ("classification", "regression"),
-            trainable_features=True,
-        )
+    needs = Needs(sources=2, tasks=("classification", "regression"), trainable_features=True)
 
     def loss(self, batch: Batch) -> Tensor:
         features = self.network.features(batch.x)
@@ -59,3 +53,4 @@ class ConditionalCAD(CAD):
     """CAD among the examples of each class."""
 
     within_classes = True
+    needs = replace(CAD.needs, tasks=("classification",))

@@ -29,10 +29,7 @@ class URM(Method):
         adversary_lr: float | None = setting(None, gt=0)  # None: the network's
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(tasks=("classification", "regression"), trainable_features=True)
+    needs = Needs(tasks=("classification", "regression"), trainable_features=True)
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,10 +27,7 @@ class IGA(Method):
 
     settings: Settings
     version = 2
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"), second_derivatives=True)
+    needs = Needs(sources=2, tasks=("classification", "regression"), second_derivatives=True)
 
     def loss(self, batch: Batch) -> Tensor:
         with twice_differentiable():
@@ -64,9 +60,7 @@ class IGA(Method):
 class GradientMask(Method):
     """Steps along the mean gradient, masked by how far the domains agree on its sign."""
 
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"))
+    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def step(self, batch: Batch) -> Tensor:
         risks, shares = [], []

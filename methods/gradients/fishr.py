@@ -1,7 +1,5 @@
 """Fishr (Rame, Dancette and Cord, 2022)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -22,10 +20,7 @@ class Fishr(Penalised):
 
     settings: Settings
     running: Tensor  # each domain's variances, summed over past steps with `decay`
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, batch_size=2)
+    needs = Needs(sources=2, batch_size=2)
 
     def setup(self) -> None:
         shape = self.task.n_domains, self.task.n_classes, self.network.n_features + 1

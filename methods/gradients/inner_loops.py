@@ -15,9 +15,7 @@ from dgbench.methods.players import descend
 
 
 class InnerLoop(Method):
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"))
+    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def trained_weights(self) -> list[Any]:
         return [weight for weight in self.network.parameters() if weight.requires_grad]

@@ -1,7 +1,6 @@
 """Transfer risk minimisation (Xu and Jaakkola, 2021)."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,10 +27,7 @@ class TRM(Method):
     head_weights: Tensor  # a linear head for each domain
     head_biases: Tensor
     log_shares: Tensor  # at [q, p]: how much domain p counts in judging domain q's head
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, trainable_features=True)
+    needs = Needs(sources=2, trainable_features=True)
 
     def setup(self) -> None:
         domains, classes = self.task.n_domains, self.task.n_classes

@@ -33,10 +33,7 @@ class DFR(ERM):
     settings: Settings
     version = 2
     disclosures = ("group_labels", "fits_on_validation")
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs()
+    needs = Needs()
 
     def after_training(self) -> None:
         task, (hidden, last) = self.task, split_head(self.network.head)

@@ -17,10 +17,7 @@ class JTT(ERM):
         upsample: int = setting(20, ge=1, le=1000, search={"choice": [5, 20, 50, 100]})
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs()
+    needs = Needs()
 
     @classmethod
     def preparation(cls, settings: Any) -> Preparation:

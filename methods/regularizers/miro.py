@@ -25,12 +25,7 @@ class MIRO(Method):
         encoder_lr_factor: float = setting(10.0, gt=0)
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(
-            tasks=("classification", "regression"), pretrained=True, trainable_features=True
-        )
+    needs = Needs(tasks=("classification", "regression"), pretrained=True, trainable_features=True)
 
     def setup(self) -> None:
         task, features = self.task, self.network.features

@@ -1,7 +1,5 @@
 """Mixup (Zhang et al., 2018) across domains."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.distributions import Beta
@@ -18,10 +16,7 @@ class Mixup(Method):
         alpha: float = setting(0.2, gt=0, search={"loguniform": [0.1, 10]})
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"))
+    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def setup(self) -> None:
         alpha = torch.tensor(self.settings.alpha, device=self.task.device)

@@ -1,7 +1,5 @@
 """Self-supervised contrastive regularisation (Kim, Yoo, Park, Kim and Lee, 2021)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -18,10 +16,7 @@ class SelfReg(Method):
         logit_penalty: float = setting(1.0, ge=0)
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(batch_size=2)
+    needs = Needs(batch_size=2)
 
     def setup(self) -> None:
         n_features = self.network.n_features

@@ -21,10 +21,7 @@ class InvariantRisk(Penalised):
 
     settings: Settings
     version = 2
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"))
+    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def weight_at(self, step: int) -> float:
         penalty = self.settings.penalty

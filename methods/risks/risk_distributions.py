@@ -1,7 +1,6 @@
 """EQRM and RDM: after a warm-up of ERM, they fine-tune on how the losses are distributed."""
 
 from statistics import NormalDist
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,10 +31,7 @@ class EQRM(FineTuned):
         late_lr: float | None = setting(None, gt=0)
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"))
+    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def weights_at(self, step: int) -> dict[str, float]:
         return {"excess": 1.0} if self.is_past(self.settings.warmup, step) else {}
@@ -76,10 +72,7 @@ class RDM(FineTuned):
         late_lr: float | None = setting(None, gt=0)
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, batch_size=2, tasks=("classification", "regression"))
+    needs = Needs(sources=2, batch_size=2, tasks=("classification", "regression"))
 
     def weights_at(self, step: int) -> dict[str, float]:
         settings, is_on = self.settings, self.is_past(self.settings.warmup, step)

@@ -1,7 +1,6 @@
 """Transfer (Zhang, Zhao, Yu and Poupart, 2021)."""
 
 import copy
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,10 +20,7 @@ class Transfer(Method):
         adversary_lr: float = setting(1e-3, gt=0, search={"loguniform": [3e-5, 3e-3]})
 
     settings: Settings
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(sources=2, tasks=("classification", "regression"), trainable_features=True)
+    needs = Needs(sources=2, tasks=("classification", "regression"), trainable_features=True)
 
     def setup(self) -> None:
         self.adversary = copy.deepcopy(self.network.head)
