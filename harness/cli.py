@@ -6,7 +6,6 @@ import json
 import shlex
 import signal
 import sys
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -14,14 +13,10 @@ import typer
 
 from dgbench import harness
 from dgbench.harness.commands.exits import exits_refused
-from dgbench.harness.commands.input_files import (
-    model_files,
-    refuse_overwriting,
-    results_files,
-)
 from dgbench.harness.commands.output_files import (
     AnyFormat,
     figure_paths,
+    refuse_overwriting,
     report_format,
     table_encoder,
     write_output,
@@ -83,7 +78,6 @@ def schema(
     plugins: Plugins = None,
 ) -> None:
     """Print the JSON Schema of a study, for an editor."""
-    refuse_overwriting([output], plugins or ())
     write_output(json.dumps(harness.study_schema(plugins=plugins or ()), indent=1), output)
 
 
@@ -187,7 +181,6 @@ def report(
     format = format or report_format(output)
     options: dict[str, Any] = {"select": select, "baseline": baseline, "by": by, "margin": margin}
     options |= {"metrics": metrics or (), "plugins": plugins or ()}
-    inputs = chain(plugins or (), *map(results_files, folders))
     if format == "pdf" or format == "svg":
         if table is not None:
             raise InputError(f"--table: {format} is for figures. For a table, give -o FILE.tex.")
@@ -195,14 +188,12 @@ def report(
             raise InputError(f"--format {format}: say where with -o FOLDER or -o FILE.{format}.")
         files = harness.figures(*folders, format=format, figure=figure, **options)
         paths = figure_paths(list(files), format, output)
-        refuse_overwriting(paths, inputs)
         for path, content in zip(paths, files.values(), strict=True):
             write_output(content, path)
             print(printable(str(path)))
     elif figure is not None:
         raise InputError("--figure: give -o FILE.pdf or -o FILE.svg.")
     else:
-        refuse_overwriting([output], inputs)
         options |= {} if output else printing.screen()
         text = harness.render(*folders, format=format, spread=spread, table=table, **options)
         write_output(text, output)
@@ -284,8 +275,8 @@ def predict(
     plugins: Plugins = None,
 ) -> None:
     """Label new inputs, as CSV."""
-    encode, source = table_encoder(output), Path("/dev/stdin" if inputs == "-" else inputs)
-    refuse_overwriting([output], chain([source], plugins or (), model_files(folder)))
+    encode = table_encoder(output)
+    refuse_overwriting(output)  # before the work, which may be long
     with heartbeat(inputs != "-"):  # which may be typed
         labelled = harness.predict(folder, inputs, id_column=id_column, plugins=plugins or ())
     write_output(encode(labelled), output)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from dgbench.harness.commands.in_process import run_specs
-from dgbench.harness.commands.input_files import model_files, refuse_overwriting, results_files
 from dgbench.harness.config.stored import load_own_plugins
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
@@ -25,11 +24,12 @@ from dgbench.harness.results.sources.folders import open_results
 from dgbench.harness.results.sources.lookup import find_row
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.store.predictions import decode_predictions
-from dgbench.harness.serving.model import PLUGINS, Origin
+from dgbench.harness.serving.model import Origin
 from dgbench.harness.serving.packaging import (
     is_plugin_version,
     missing_plugin,
     open_destination,
+    refuse_replacing,
     write_model,
 )
 from dgbench.harness.serving.verifying import verify
@@ -59,8 +59,6 @@ def export(
     only where the results leave a choice. `seed` defaults to the first, never to the best.
     """
     store, destination = Store(folder), open_destination(out)
-    replaced = [file for file in model_files(Path(destination.location)) if file.name != PLUGINS]
-    refuse_overwriting(replaced, results_files(folder))
     wanted = {"method": method, "dataset": dataset, "backbone": backbone, "study": study}
     row = find_row(open_results([folder]).cells, "--{}", **wanted, target=target)
     winner, origin = winner_of(row, target, seed, refit)
@@ -68,6 +66,7 @@ def export(
     record = store.record(origin.trial)
     if record is None:
         raise InputError(f"{store.location} holds no models. Give a folder that `run` wrote.")
+    refuse_replacing(destination, [data, record.spec.dataset.settings, record.spec.backbone])
     loaded = _load_plugins(plugins, store, record, origin)
     if refit:
         scratch = Store(Path(destination.location, REFIT_FOLDER))

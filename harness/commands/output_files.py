@@ -1,11 +1,15 @@
-"""The files that `-o` names: what their suffixes mean, and writing them whole."""
+"""The files that `-o` names: what their suffixes mean, which may be replaced, and writing them."""
 
+import contextlib
+import hashlib
 import shutil
 import sys
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+import platformdirs
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.reporting import FigureFormat, Format
@@ -19,6 +23,7 @@ Meaning = TypeVar("Meaning")
 TableEncoder: TypeAlias = Callable[["pd.DataFrame"], str | bytes]
 
 PLAIN_TEXT = ("", ".txt", ".log", ".out", ".dat")  # these get what the command would print
+DOCUMENTS = (".md", ".tex", ".html", ".pdf", ".svg")  # never data, results, a model or a study
 AnyFormat = Literal[Format, FigureFormat]
 REPORT_FORMATS: dict[str, AnyFormat] = {
     ".md": "markdown",
@@ -46,7 +51,21 @@ def table_encoder(output: Path | None) -> TableEncoder:
     return _by_suffix(TABLE_ENCODERS, to_csv, output)
 
 
-def write_output(content: str | bytes, output: Path | None) -> None:
+def refuse_overwriting(*outputs: Path | None) -> None:
+    """Only a document or an unchanged earlier output is replaced. All else may be someone's work.
+
+    No list of a command's inputs would do: a model does not know where its data lies today.
+    """
+    for file in (output.resolve() for output in outputs if output):
+        is_at_stake = file.is_file() and file.stat().st_size and file.suffix not in DOCUMENTS
+        if is_at_stake and not _receipt(file).exists():
+            raise InputError(
+                f"{file} is there already, and is not an earlier output as this machine wrote it. "
+                "Nothing was written. Give another -o, or remove the file."
+            )
+
+
+def write_output(content: str | bytes, output: Path | None, replaceable: bool = True) -> None:
     """With no file, to standard output."""
     if isinstance(content, str) and not content.endswith("\n"):
         content += "\n"
@@ -59,9 +78,14 @@ def write_output(content: str | bytes, output: Path | None) -> None:
             sys.stdout.buffer.write(content.encode())
         return
     try:
+        refuse_overwriting(output)
         _write_whole(output, content.encode() if isinstance(content, str) else content)
     except OSError as error:
         raise InputError(f"Cannot write {output}: {error.strerror}. Give another -o.") from error
+    if replaceable and output.is_file():
+        with contextlib.suppress(OSError):  # without a receipt, the file is merely kept next time
+            (receipt := _receipt(output)).parent.mkdir(parents=True, exist_ok=True)
+            receipt.touch()
 
 
 def figure_paths(names: list[str], format: FigureFormat, output: Path) -> list[Path]:
@@ -87,6 +111,13 @@ def _by_suffix(
             f"of {', '.join(meanings)}, .txt{other}."
         )
     return meanings.get(suffix, plain)
+
+
+def _receipt(file: Path) -> Path:
+    """The empty file that says that this content was written as an output."""
+    with file.open("rb") as content:
+        name = hashlib.file_digest(content, "sha256").hexdigest()
+    return platformdirs.user_state_path("dgbench") / "outputs" / name
 
 
 def _write_whole(path: Path, content: bytes) -> None:

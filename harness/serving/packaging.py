@@ -36,18 +36,33 @@ from dgbench.harness.serving.model import (
     load_state,
 )
 
+REPLACED = {DESCRIPTION, WEIGHTS, TRUNK_WEIGHTS, *ARCHITECTURE_FOLDERS}  # of an earlier export
+
 
 def open_destination(out: str | Path) -> Store:
     if "://" in str(out) or Path(out).expanduser().is_file():
         raise InputError(f"Cannot export to {out}. Give a folder on this machine.")
     store = Store(out)
-    taken = {DESCRIPTION, WEIGHTS, TRUNK_WEIGHTS, *ARCHITECTURE_FOLDERS} & {*store.names("")}
+    taken = REPLACED & {*store.names("")}
     if taken and store.parse(DESCRIPTION, Description) is None:
         raise InputError(
             f"{out} already has {', '.join(sorted(taken))}, and is not a whole earlier export. "
             "Give another folder, or remove those."
         )
     return store
+
+
+def refuse_replacing(destination: Store, settings: Any) -> None:
+    """A study may take its data or its first weights from an earlier export's folder."""
+    if isinstance(settings, dict | list):
+        for item in settings.values() if isinstance(settings, dict) else settings:
+            refuse_replacing(destination, item)
+    elif isinstance(settings, str) and (path := Path(settings.removeprefix("local-dir:"))).anchor:
+        folder = Path(destination.location).resolve()
+        if any(path.resolve().is_relative_to(folder / name) for name in REPLACED):
+            raise InputError(
+                f"The export would replace {path}, one of the study's inputs. Give another folder."
+            )
 
 
 def write_model(

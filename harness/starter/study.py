@@ -76,7 +76,7 @@ def init(
     )
     if not (schema := out.with_name(SCHEMA_FILE)).exists():  # it may know a plugin's settings
         write_output(json.dumps(study_schema(), indent=1), schema)
-    write_output(text, out)
+    write_output(text, out, replaceable=False)
     for notice in entry.notices:
         log.warning("%s", notice)
     return out

@@ -1,4 +1,4 @@
-"""No command changes a file that it was given to read."""
+"""No command destroys data, results, a model or a study."""
 
 import os
 import random
@@ -29,7 +29,7 @@ def project(tmp_path_factory):
         (folder / name).parent.mkdir(exist_ok=True)
         table.to_csv(folder / f"{name}.csv", index=False)
     (folder / "spared_plugin.py").write_text("import spared_helper")
-    (folder / "spared_helper.py").write_text("")
+    (folder / "spared_helper.py").write_text("RATE = 1")
     (folder / "study.yaml").write_text(STUDY)
     run(folder / "study.yaml", out=folder / "out", in_process=True)
     export(folder / "out", method="erm", out=folder / "model")
@@ -55,7 +55,7 @@ def contents(folder):
 
 
 def other_names(file, scratch):
-    link, twin, folder = (scratch / name for name in ("link.txt", "twin.txt", "folder"))
+    link, twin, folder = (scratch / name for name in ("link.md", "twin.txt", "folder"))
     scratch.mkdir()
     link.symlink_to(file.absolute())
     os.link(file, twin)
@@ -63,30 +63,27 @@ def other_names(file, scratch):
     return [file, file.absolute(), Path("absent", "..", file), link, twin, folder / file.name]
 
 
-def test_no_output_replaces_an_input_under_any_name(project, dgbench, tmp_path):
-    code = ["spared_plugin.py"]
-    of_results = ["study.yaml", "spared_helper.py", "data/*", "out/studies/*", "out/trials/*"]
-    commands = {
-        "predict model new/rows.csv --plugin spared_plugin.py": ["new/*", "model/*", *code],
-        "predict model new": ["new/*"],
-        "report out --format csv": [*of_results, "out/winners/*", *code],
-        "export out --method erm": of_results,
-        "schema --plugin spared_plugin.py": code,
-        "init data/a.csv data/b.csv": ["data/*"],
-    }
+def test_no_output_replaces_a_users_file_under_any_name(project, dgbench, tmp_path):
+    assert dgbench("init data/a.csv data/b.csv data/c.csv -o written.yaml") == 0
+    patterns = ["*.py", "study.yaml", "written.yaml", "data/*", "new/*", "model/*"]
+    patterns += ["out/studies/*", "out/trials/*", "out/winners/*"]
+    lines = ["predict model new", "report out --format csv", "export out --method erm"]
+    lines += ["schema", "init data/a.csv data/b.csv"]
     before, rng = contents(project), random.Random(0)
-    cases = [(line, pattern) for line, patterns in commands.items() for pattern in patterns]
-    for number, (line, pattern) in enumerate(cases):
+    for number, pattern in enumerate(patterns):
         file = rng.choice(sorted(Path().glob(pattern)))
-        for output in other_names(file, tmp_path / str(number)):
+        names = other_names(file, tmp_path / str(number))
+        for line, output in zip([*lines, lines[0]], rng.sample(names, 6), strict=True):
             assert dgbench(line, "-o", output) == 2, (line, output)
     assert contents(project) == before
 
 
-def test_an_earlier_output_is_replaced_wherever_it_lies(dgbench):
-    for line in ("report out -o out/table.md", "predict model new -o model/labels.csv"):
-        assert (dgbench(line), dgbench(line)) == (0, 0)
-        Path(line.split()[-1]).unlink()
+@pytest.mark.parametrize("line", ["report out -o out/rows.json", "predict model new -o labels.csv"])
+def test_an_earlier_output_is_replaced_until_it_is_edited(dgbench, line):
+    assert (dgbench(line), dgbench(line)) == (0, 0)
+    (file := Path(line.split()[-1])).write_text(edited := file.read_text() + "checked\n")
+    assert dgbench(line) == 2 and file.read_text() == edited
+    file.unlink()
 
 
 def test_an_export_does_not_replace_the_data_of_its_study(project, tmp_path, train):
