@@ -4,43 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dgbench.harness.commands.data import check_data, prepare_data
-    from dgbench.harness.commands.export import export
-    from dgbench.harness.commands.listing import list_available
-    from dgbench.harness.commands.run import run
-    from dgbench.harness.config.editor_schema import study_schema
-    from dgbench.harness.core.errors import InputError
-    from dgbench.harness.reporting.api import figures, render, report
-    from dgbench.harness.reporting.frames import predictions, trials
-    from dgbench.harness.results.store.status import status
-    from dgbench.harness.serving.model import load_model
-    from dgbench.harness.serving.predicting import predict
-    from dgbench.harness.starter.study import init
-    from dgbench.harness.testing.backbone_contract import check_backbone
-    from dgbench.harness.testing.dataset_contract import check_dataset
-    from dgbench.harness.testing.method_contract import check_method
-
-__all__ = [
-    "InputError",
-    "check_backbone",
-    "check_data",
-    "check_dataset",
-    "check_method",
-    "export",
-    "figures",
-    "init",
-    "list_available",
-    "load_model",
-    "predict",
-    "predictions",
-    "prepare_data",
-    "render",
-    "report",
-    "run",
-    "status",
-    "study_schema",
-    "trials",
-]
+    from dgbench.harness.commands.data import check_data as check_data
+    from dgbench.harness.commands.data import prepare_data as prepare_data
+    from dgbench.harness.commands.export import export as export
+    from dgbench.harness.commands.listing import list_available as list_available
+    from dgbench.harness.commands.run import run as run
+    from dgbench.harness.config.editor_schema import study_schema as study_schema
+    from dgbench.harness.core.errors import InputError as InputError
+    from dgbench.harness.reporting.api import figures as figures
+    from dgbench.harness.reporting.api import render as render
+    from dgbench.harness.reporting.api import report as report
+    from dgbench.harness.reporting.frames import predictions as predictions
+    from dgbench.harness.reporting.frames import trials as trials
+    from dgbench.harness.results.store.status import status as status
+    from dgbench.harness.serving.model import load_model as load_model
+    from dgbench.harness.serving.predicting import predict as predict
+    from dgbench.harness.starter.study import init as init
+    from dgbench.harness.testing.backbone_contract import check_backbone as check_backbone
+    from dgbench.harness.testing.dataset_contract import check_dataset as check_dataset
+    from dgbench.harness.testing.method_contract import check_method as check_method
 
 # Imported at first use, so that reading results never waits for torch or Ray.
 _MODULES = {
@@ -64,6 +46,7 @@ _MODULES = {
     "study_schema": "config.editor_schema",
     "trials": "reporting.frames",
 }
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -44,13 +44,6 @@ def resolve_backbone(
     return pin_pipeline(resolved, adapts_attention=bool(resolved.lora))
 
 
-def as_in_format_2(backbone: Backbone, kind: InputKind) -> Backbone:
-    """A backbone of a study stored then, when a plain timm name meant random weights."""
-    is_plain = _is_trained_by_name(family_of(backbone, kind)) and is_timm_name(backbone.name)
-    unsaid = is_plain and backbone.pretrained is None
-    return backbone.model_copy(update={"pretrained": False}) if unsaid else backbone
-
-
 def default_image_size(backbone: Backbone) -> int | None:
     """The size for a dataset that names none. None leaves it to the dataset."""
     family = family_of(backbone, "images")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dgbench.harness.commands.features import extract_features
+from dgbench.harness.commands.frozen_features import extract_features
 from dgbench.harness.config.document import Config
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.console.heartbeat import heartbeat

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dgbench.harness.commands.in_process import run_specs
-from dgbench.harness.config.stored import load_own_plugins
+from dgbench.harness.config.stored_studies import load_own_plugins
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import TrialRecord, TrialSpec

@@ -15,22 +15,21 @@ from pathlib import Path
 import pandas as pd
 
 from dgbench.harness.cluster.session import joined_ray, local_ray
+from dgbench.harness.commands.dry_run import Preview, preview
 from dgbench.harness.commands.example_files import save_example_names, save_thumbnail
 from dgbench.harness.commands.exits import exits_refused
-from dgbench.harness.commands.features import extract_features
+from dgbench.harness.commands.frozen_features import extract_features
 from dgbench.harness.commands.in_process import run_in_process
-from dgbench.harness.commands.preview import Preview, preview
 from dgbench.harness.commands.script_classes import refuse_script_classes
 from dgbench.harness.config.document import Config, shipped_studies
 from dgbench.harness.config.reading import Study, read_study
-from dgbench.harness.config.stored import stored_studies
+from dgbench.harness.config.stored_studies import stored_studies
 from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.console.printing import agrees_to_run, first_lines
 from dgbench.harness.console.progress import progress_display
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.data.loading import forget_examples
-from dgbench.harness.planning.earlier_cells import with_earlier_cells
 from dgbench.harness.planning.hardware import Hardware, cpu_has_bfloat16, this_machine
 from dgbench.harness.planning.memory import largest_footprint
 from dgbench.harness.planning.plan import Plan, make_plan
@@ -156,7 +155,7 @@ def _run_studies(
             refuse_script_classes(job.spec for job in jobs)
         _check_ready(plans, jobs, hardware, store, joins)
         for plan in plans:
-            store.save_study(with_earlier_cells(plan.index(plan.study.warnings()), store))
+            store.save_study(plan.index(store))
         save_example_names((cell.maker.scenario for cell in cells), store)
         scheduler.save()
         if jobs:

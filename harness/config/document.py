@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from dgbench.harness.config.intervals import drop_outdated, intervals
+from dgbench.harness.config.eval_every import drop_outdated, intervals
 from dgbench.harness.core.errors import InputError, suggest
 
 Config: TypeAlias = str | Path | Mapping[str, Any]

@@ -12,7 +12,7 @@ from dgbench.harness.config.document import (
     read_document,
     shipped_studies,
 )
-from dgbench.harness.config.intervals import Interval, drop_outdated, intervals
+from dgbench.harness.config.eval_every import Interval, drop_outdated, intervals
 from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.schema import StudyConfig, as_list
 from dgbench.harness.config.spaces import is_space

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from dgbench.harness.config.problems import Problems
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import METRICS
 from dgbench.harness.core.settings import TaskKind
@@ -24,9 +23,3 @@ def check_metric(name: str, tasks: Collection[TaskKind]) -> None:
             f"The metric '{name}' is for {suits[0]}. Give the dataset `task: {suits[0]}`, or "
             f"choose from: {', '.join(others)}."
         )
-
-
-def check_metrics(listed: list[str], tasks: Collection[TaskKind], problems: Problems) -> None:
-    for position, name in enumerate(listed):
-        with problems.at("metrics", position):
-            check_metric(name, tasks)

@@ -1,18 +1,17 @@
 """From a config to a study whose names and settings are known to be valid."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dgbench.harness.config.all_methods import name_beside_all, spell_out_all
 from dgbench.harness.config.document import Config, Document
+from dgbench.harness.config.earlier_run import EarlierRun
 from dgbench.harness.config.inheritance import apply_method_defaults, read_extended
-from dgbench.harness.config.metric_choice import check_metrics
+from dgbench.harness.config.metric_choice import check_metric
 from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.recipes import Recipe, read_recipe
-from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.config.schema import StudyConfig, StudyEntry
 from dgbench.harness.core.dataset import Dataset
 from dgbench.harness.core.errors import suggest
@@ -29,22 +28,19 @@ class Study:
     plugins: list[Plugin]
     datasets: list[Dataset]  # one for each entry of the config
     recipes: list[Recipe]  # one for each backbone and method
-    rerun: Rerun | None = None  # where it was read from a results folder
+    earlier: EarlierRun | None = None  # where it was read from a results folder
 
     @property
     def backbone_folder(self) -> Path:
         """Where the paths of weights and of local models start."""
-        if self.rerun and self.rerun.run.folder and "backbones" not in self.document.overridden:
-            return Path(self.rerun.run.folder)
+        if self.earlier and self.earlier.run.folder and "backbones" not in self.document.overridden:
+            return Path(self.earlier.run.folder)
         return self.document.folder
 
     def asks_for(self, cell: Cell) -> bool:
         """A stored run leaves out the cells that a later one took over, or dropped."""
-        if self.rerun is None:
-            return True
-        if "seeds" in self.document.overridden:
-            return cell.place[:-1] in self.rerun.seedless_places
-        return cell.place in self.rerun.places
+        place = cell.place[:-1] if "seeds" in self.document.overridden else cell.place
+        return self.earlier is None or place in self.earlier.places
 
     def warnings(self) -> list[str]:
         """About settings that are valid, but seldom meant."""
@@ -130,9 +126,15 @@ def study_from(document: Document, parsed: StudyConfig, plugins: list[Plugin]) -
     """The plugins must be loaded."""
     problems = Problems(document)
     for key in ("datasets", "backbones", "methods"):
-        _check_titles(key, getattr(parsed, key), problems)
+        titles = [entry.title for entry in getattr(parsed, key)]
+        for position, title in enumerate(titles):
+            if title in titles[:position]:
+                message = f"Two {key} are titled '{title}'. Give each a `label` of its own."
+                problems.add((key, position), message)
     datasets = [_read_dataset(i, entry, problems) for i, entry in enumerate(parsed.datasets)]
-    check_metrics(parsed.metrics, {dataset.task for dataset in datasets if dataset}, problems)
+    for position, metric in enumerate(parsed.metrics):
+        with problems.at("metrics", position):
+            check_metric(metric, {dataset.task for dataset in datasets if dataset})
     recipes = [
         read_recipe(parsed, backbone, method, problems)
         for backbone in range(len(parsed.backbones))
@@ -145,15 +147,6 @@ def study_from(document: Document, parsed: StudyConfig, plugins: list[Plugin]) -
     return Study(
         name, document, parsed, plugins, list(filter(None, datasets)), list(filter(None, recipes))
     )
-
-
-def _check_titles(key: str, entries: Sequence[StudyEntry], problems: Problems) -> None:
-    seen: Counter[str] = Counter()
-    for position, entry in enumerate(entries):
-        seen[entry.title] += 1
-        if seen[entry.title] > 1:
-            message = f"Two {key} are titled '{entry.title}'. Give each a `label` of its own."
-            problems.add((key, position), message)
 
 
 def _read_dataset(position: int, entry: StudyEntry, problems: Problems) -> Dataset | None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from dgbench.harness.config.document import RIVAL_BUDGET, Location
-from dgbench.harness.config.intervals import outlasts, unit_of
+from dgbench.harness.config.eval_every import outlasts, unit_of
 from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.schema import MethodEntry, Search, StudyConfig, StudyEntry
 from dgbench.harness.config.spaces import (

@@ -4,14 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dgbench.harness.core.backbone import BackboneFamily, Trunk
-from dgbench.harness.core.dataset import (
-    Dataset,
-    Examples,
-    ImageArray,
-    ImageFiles,
-    Rows,
-    Texts,
-)
+from dgbench.harness.core.dataset import Dataset, Examples, ImageArray, ImageFiles, Rows, Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.match_tables import perfect_matches, random_matches
 from dgbench.harness.core.matches import Matcher, MatchTable

@@ -99,7 +99,6 @@ class StoredRun(BaseModel):
     folder: str = ""  # where the paths of its backbones start
     plugins: list[StoredPlugin] = []
     bfloat16: bool | None = None  # whether `precision: auto` could use it
-    format_version: int = 2  # the latest under which its config means what it meant
 
 
 class StudyIndex(BaseModel):
@@ -111,3 +110,4 @@ class StudyIndex(BaseModel):
     published: list[Published] = []
     notes: list[str] = []  # of the whole study; up to format 2, also the data check's warnings
     runs: dict[str, StoredRun] = {}
+    code_versions: dict[str, str] = {}  # of plugins; only format 2 wrote them

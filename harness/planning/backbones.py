@@ -1,6 +1,7 @@
 """A plan's backbones, each resolved once: that reads files, and may ask the hub."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +10,6 @@ from typing import Any
 
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.resolving import (
-    as_in_format_2,
     backbone_warnings,
     default_image_size,
     resolve_backbone,
@@ -18,7 +18,6 @@ from dgbench.harness.backbones.text import TextModels
 from dgbench.harness.backbones.text_coverage import unread_text
 from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.reading import Study
-from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.core.dataset import Texts
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.settings import Backbone
@@ -38,8 +37,8 @@ class ResolvedBackbone:
 @dataclass
 class ResolvedBackbones:
     folder: Path  # where their paths start
-    version_of: Callable[[type], str] = code_version
-    rerun: Rerun | None = None
+    # Each is taken once, since training may change a notebook's globals.
+    version_of: Callable[[type], str] = field(default_factory=lambda: functools.cache(code_version))
     _resolved: dict[tuple[str, str, bool], ResolvedBackbone] = field(default_factory=dict)
     _warnings: dict[tuple[object, ...], list[str]] = field(default_factory=dict)
 
@@ -47,8 +46,6 @@ class ResolvedBackbones:
         kind = scenario.kind
         key = written.model_dump_json(), kind, scenario.text_pairs
         if key not in self._resolved:
-            if self.rerun and self.rerun.run.format_version <= 2:
-                written = as_in_format_2(written, kind)
             backbone = resolve_backbone(
                 written, kind, self.folder, scenario.text_pairs, self.version_of
             )

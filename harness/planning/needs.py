@@ -1,14 +1,20 @@
 """Whether a scenario and its training settings give a method what it needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from dgbench.harness.config.metric_choice import check_metric
 from dgbench.harness.config.recipes import Point, Recipe
-from dgbench.harness.core.errors import InputError, Unsuitable
+from dgbench.harness.core.dataset import Dataset
+from dgbench.harness.core.errors import EndsInWarmup, InputError, Unsuitable
 from dgbench.harness.core.method import Method, Needs
+from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.settings import Backbone, Training
+from dgbench.harness.core.trial import Trial
+from dgbench.harness.data.loading import load_examples
+from dgbench.harness.data.splits import Split, make_split
 from dgbench.harness.planning.scenarios import Scenario
+from dgbench.harness.training.sampling import Sampler
 
 MAX_EVALUATIONS = 100_000  # of one trial, whose record holds a figure for each of them
 Lack = tuple[str, str]  # what a method lacks, and the fix
@@ -38,6 +44,24 @@ def check_search(recipe: Recipe, point: Point) -> None:
             f"merges the trials of a search, and needs at least {fewest}",
             "Raise search.samples, or remove the method.",
         )
+
+
+def check_warmups(specs: Iterable[TrialSpec], dataset: Dataset) -> None:
+    """Whether each budget reaches past its method's warm-up, told without building the method."""
+    splits: dict[str | None, Split] = {}  # one seed's stands for all, as they hardly differ in size
+    for spec in specs:
+        trial, per_epoch = Trial.of(spec), 1
+        if not trial.planned_warmup():
+            continue
+        # dgbench's own warm-ups are shares of the budget, so a split would tell nothing more.
+        if not trial.train.steps or "+" in spec.method.version:
+            if spec.left_out not in splits:
+                table = load_examples(dataset, spec.seed).table
+                splits[spec.left_out] = make_split(table, dataset, spec.seed, spec.left_out)
+            split = splits[spec.left_out]
+            per_epoch = Sampler(split.tags[split.train], split.n_sources, trial.train).steps
+        if (warmup := trial.planned_warmup(per_epoch)) >= (steps := trial.steps(per_epoch)):
+            raise EndsInWarmup(spec.method.name, warmup, steps)
 
 
 def _lacks_of_data(needs: Needs, scenario: Scenario, left_out: str | None) -> Iterator[Lack]:

@@ -1,33 +1,30 @@
 """The plan: every cell of a study, and the trials that are known before any has run."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dgbench.harness.config.metric_choice import check_metric, metrics_for
+from dgbench.harness.config.metric_choice import check_metric
 from dgbench.harness.config.problems import Problems
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.config.schema import MAX_TRIALS, Winner
 from dgbench.harness.config.spaces import Values
-from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.errors import InputError, Unsuitable
 from dgbench.harness.core.index import Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.learning_rates import usual_rate
 from dgbench.harness.core.records import TrialSpec
-from dgbench.harness.identity.code import code_version
 from dgbench.harness.identity.rows import cell_key
 from dgbench.harness.planning.backbones import ResolvedBackbones
 from dgbench.harness.planning.hardware import Hardware
-from dgbench.harness.planning.indexing import make_index
-from dgbench.harness.planning.needs import check_search
+from dgbench.harness.planning.needs import check_search, check_warmups
 from dgbench.harness.planning.rows import row_cell
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.planning.skipped_rows import SkippedRows
 from dgbench.harness.planning.specs import SpecMaker, with_method_keys
-from dgbench.harness.planning.unused_settings import Setup, unused_settings
-from dgbench.harness.planning.warmups import Warmups
+from dgbench.harness.planning.study_index import make_index
+from dgbench.harness.planning.unused_settings import Setup, Titles, unused_settings
 from dgbench.harness.results.store import Store
 
 
@@ -96,23 +93,20 @@ class CellPlan:
 @dataclass
 class Plan:
     study: Study
-    store: Store | None  # where it is to run
     gpus: float
     bfloat16: bool
-    # Each is taken once, since training may change a notebook's globals.
-    version_of: Callable[[type], str] = field(default_factory=lambda: functools.cache(code_version))
     cells: list[CellPlan] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # the warnings that a report should carry too
     warnings: list[str] = field(default_factory=list)
 
-    def index(self, notes: list[str]) -> StudyIndex:
-        """It takes in what the folder holds at this moment."""
+    def index(self, store: Store) -> StudyIndex:
         cells = [
             plan.cell.model_copy(update={"candidates": [d.candidate for d in plan.draws]})
             for plan in self.cells
             if self.study.asks_for(plan.cell)
         ]
-        return make_index(self.study, cells, notes + self.notes, self.bfloat16, self.store)
+        notes = self.study.warnings() + self.notes
+        return make_index(self.study, cells, notes, self.bfloat16, store)
 
 
 def make_plan(
@@ -121,12 +115,12 @@ def make_plan(
     """Raises an `InputError` that lists everything that makes the study impossible."""
     config, problems = study.config, Problems(study.document)
     gpus = config.resources.gpus if config.resources.gpus is not None else float(hardware.has_gpus)
-    bfloat16 = study.rerun.run.bfloat16 if study.rerun else None
+    bfloat16 = study.earlier.run.bfloat16 if study.earlier else None
     if bfloat16 is None:
         bfloat16 = bool(gpus) and hardware.bfloat16
-    plan = Plan(study, store, gpus, bfloat16)
+    plan = Plan(study, gpus, bfloat16)
 
-    backbones = ResolvedBackbones(study.backbone_folder, plan.version_of, study.rerun)
+    backbones = ResolvedBackbones(study.backbone_folder)
     for recipe in study.recipes:
         _search_rate(recipe, scenarios, backbones, problems)
     _check_size(study, scenarios, problems)
@@ -137,26 +131,26 @@ def make_plan(
         for scenario in scenarios
         for recipe, points in probed
     ]
-    skipped = SkippedRows()
+    skipped: dict[Titles, str] = {}  # a row that one target does not suit leaves its whole table
     for setup in setups:
-        _add_row(plan, setup, backbones, problems, skipped)
-    plan.cells = [c for c in plan.cells if not skipped.has(c.recipe, c.cell.dataset)]
-    setups = [setup for setup in setups if not skipped.has(setup.recipe, setup.scenario.title)]
-    if not setups:
-        problems.add(("methods",), " ".join(["No method suits this study.", *skipped.notes()]))
-    if not (problems.messages or study.rerun):
+        if reason := _add_row(plan, setup, backbones, problems):
+            skipped.setdefault(setup.titles, reason)
+    plan.cells = [cell for cell in plan.cells if cell.cell.place[:3] not in skipped]
+    plan.notes = _left_out(skipped)
+    if not (setups := [setup for setup in setups if setup.titles not in skipped]):
+        problems.add(("methods",), " ".join(["No method suits this study.", *plan.notes]))
+    if not (problems.messages or study.earlier):
         _check_winners(config.winners or [], plan.cells, problems)
     problems.raise_any()
 
-    plan.notes = skipped.notes()
     seeds = [winner.seed for winner in config.winners or []] or config.seeds
-    planned = [cell.cell for cell in plan.cells]
+    planned, earlier = [cell.cell for cell in plan.cells], study.earlier
     plan.warnings = [
         *plan.notes,
         *dict.fromkeys(plan.warnings),
         *(hardware.gpu_warnings() if config.resources.gpus != 0 else []),
         *(_missing_curves(plan.cells, store) if store else []),
-        *(study.rerun.warnings(planned, seeds) if study.rerun else unused_settings(study, setups)),
+        *(earlier.warnings(planned, seeds) if earlier else unused_settings(study, setups)),
     ]
     return plan
 
@@ -181,59 +175,53 @@ def _search_rate(
 
 
 def _add_row(
-    plan: Plan,
-    setup: Setup,
-    backbones: ResolvedBackbones,
-    problems: Problems,
-    skipped: SkippedRows,
-) -> None:
-    """Each block names the place that a mistake in it is reported at, and ends at the first."""
+    plan: Plan, setup: Setup, backbones: ResolvedBackbones, problems: Problems
+) -> str | None:
+    """Gives the reason, if the row is wanted only where it suits the study, and does not."""
     study, recipe, points = plan.study, setup.recipe, setup.points
+    # Each block names the place that a mistake in it is reported at, and ends at the first.
     with problems.at(*recipe.backbone_at):
-        maker = _spec_maker(plan, setup, backbones)
-        plan.warnings += backbones.warnings(points[0].backbone, maker.scenario)
+        resolved = [backbones.resolve(point.backbone, setup.scenario) for point in points]
+        scenario = setup.scenario.for_image_size(resolved[0].image_size)
+        maker = SpecMaker(study.config, recipe.method, scenario, plan.bfloat16, backbones)
+        plan.warnings += backbones.warnings(points[0].backbone, scenario)
         with problems.at(*recipe.locate("train", ("validation_metric",))):
             for point in points:
-                check_metric(maker.training(point.train).validation_metric, [setup.scenario.task])
-            with (
-                problems.at(*recipe.method_at),
-                skipped.if_unsuitable(recipe, setup.scenario.title),
-            ):
-                cell = row_cell(study.config, recipe, maker, points, setup.scenario)
-                check_search(recipe, points[0])
-                cells = _cells_of_row(CellPlan(cell, study, recipe, maker, plan.gpus))
-                _check_warmups(cells, setup)
-                for own in cells:
-                    own.reruns = [rerun for rerun in own.reruns if study.asks_for(rerun.cell)]
-                    if own.reruns or study.asks_for(own.cell):
-                        plan.cells.append(own)
+                check_metric(maker.training(point.train).validation_metric, [scenario.task])
+            with problems.at(*recipe.method_at):
+                try:
+                    plan.cells += _checked_cells(plan, setup, maker)
+                except Unsuitable as refusal:
+                    if recipe.method.if_suitable:
+                        return refusal.reason
+                    raise
+    return None
 
 
-def _check_warmups(cells: list[CellPlan], setup: Setup) -> None:
-    """Of the points that were drawn, and of the extremes where Optuna will draw more."""
+def _left_out(skipped: dict[Titles, str]) -> list[str]:
+    """A note for each table and reason."""
+    labels: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for (dataset, backbone, label), reason in skipped.items():
+        labels[dataset, backbone, reason].append(label)
+    return [
+        f"Left out of {dataset} on {backbone}: {', '.join(own)}. "
+        f"{'Each' if own[1:] else 'It'} {reason}."
+        for (dataset, backbone, reason), own in labels.items()
+    ]
+
+
+def _checked_cells(plan: Plan, setup: Setup, maker: SpecMaker) -> list[CellPlan]:
+    study, row = plan.study, row_cell(setup.recipe, maker, setup.points, setup.scenario)
+    check_search(setup.recipe, setup.points[0])
+    cells = _cells_of_row(CellPlan(row, study, setup.recipe, maker, plan.gpus))
     draws = {repr(draw.candidate.values): draw for cell in cells for draw in cell.draws}
     specs = [spec for draw in draws.values() for spec in (draw.trial, *draw.extras)]
-    if cells and cells[0].cell.algorithm == "optuna":
-        specs += [cells[0].maker.make(point, cells[0].cell.seed) for point in setup.points]
-    warmups = Warmups(setup.scenario)
-    for spec in specs:
-        warmups.check(spec)
-
-
-def _spec_maker(plan: Plan, setup: Setup, backbones: ResolvedBackbones) -> SpecMaker:
-    config, method = plan.study.config, setup.recipe.method
-    resolved = [backbones.resolve(point.backbone, setup.scenario) for point in setup.points]
-    return SpecMaker(
-        setup.scenario.for_image_size(resolved[0].image_size),
-        method.name,
-        (method if "stable_features" in method.model_fields_set else config).stable_features,
-        list(config.diagnostics),
-        metrics_for(config.metrics, setup.scenario.task),
-        plan.bfloat16,
-        backbones,
-        plan.version_of,
-        config.headline_over,
-    )
+    if cells and row.algorithm == "optuna":  # which will draw more, up to the extremes
+        specs += [maker.make(point, cells[0].cell.seed) for point in setup.points]
+    check_warmups(specs, setup.scenario.dataset)
+    for cell in cells:
+        cell.reruns = [rerun for rerun in cell.reruns if study.asks_for(rerun.cell)]
+    return [cell for cell in cells if cell.reruns or study.asks_for(cell.cell)]
 
 
 def _cells_of_row(row: CellPlan) -> list[CellPlan]:

@@ -4,21 +4,17 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 from dgbench.harness.config.recipes import Point, Recipe
-from dgbench.harness.config.schema import StudyConfig
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Cell, Disclosure, Finding
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.identity.rows import scored_data_key, settings_key
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.planning.specs import (
-    SpecMaker,
-)
+from dgbench.harness.planning.specs import SpecMaker
 
 
-def row_cell(
-    config: StudyConfig, recipe: Recipe, maker: SpecMaker, points: list[Point], scenario: Scenario
-) -> Cell:
+def row_cell(recipe: Recipe, maker: SpecMaker, points: list[Point], scenario: Scenario) -> Cell:
     """Without a key or a seed. `scenario` is as the study gave it, before a backbone resized it."""
+    config = maker.config
     trials = [Trial.of(maker.make(point, 0)) for point in points]
     reference, searches = points[0], bool(recipe.spaces) and (not config.winners or recipe.merges)
     spaces = {key: asdict(space) for key, space in recipe.spaces.items()}
@@ -31,7 +27,7 @@ def row_cell(
         maker.training(reference.train),
         trials,
         search=[[spaces, recipe.defaults, scoring], how],
-        merge_version=method.merges_trials_of and maker.version_of(method),
+        merge_version=method.merges_trials_of and maker.backbones.version_of(method),
     )
     backbone = maker.backbones.resolve(reference.backbone, scenario).identity
     if maker.scenario.image_size != scenario.image_size:  # so the table keeps all its backbones
@@ -53,7 +49,7 @@ def row_cell(
         scored_on=part,
         task=scenario.task,
         metrics=maker.metrics,
-        headline_over=maker.headline_over,
+        headline_over=config.headline_over,
         metric_versions=trials[0].spec.metric_versions,
         disclosures=_disclosures(recipe, trials, scenario),
         findings=[*scenario.findings, *(Finding(kind="backbone", message=m) for m in doubts)],

@@ -8,10 +8,7 @@ import pandas as pd
 
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.schema import StudyEntry
-from dgbench.harness.core.dataset import (
-    Dataset,
-    InputKind,
-)
+from dgbench.harness.core.dataset import Dataset, InputKind
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Finding
 from dgbench.harness.core.match_tables import has_true_matches
@@ -180,12 +177,8 @@ def _split(
             few, table, dataset.model_copy(update={"sources": others}), seed
         )
         return fewer, split, [leaking_sources(table, error.domains), *found]
-    on_purpose = dataset.generated
-    return (
-        dataset,
-        split,
-        [*leak_findings(few, split), *(() if on_purpose else shared_objects(few, split))],
-    )
+    shared = [] if dataset.generated else shared_objects(few, split)  # a generator means to
+    return dataset, split, [*leak_findings(few, split), *shared]
 
 
 def _split_versions(table: pd.DataFrame, dataset: Dataset) -> list[str]:

@@ -1,23 +1,19 @@
 """From one point of a recipe to the spec of its trial, and the id that follows from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from dgbench.harness.config.metric_choice import DEFAULT_METRICS
+from dgbench.harness.config.metric_choice import DEFAULT_METRICS, metrics_for
 from dgbench.harness.config.recipes import LAYER_KEYS, VALIDATION_KEYS, Point
+from dgbench.harness.config.schema import MethodEntry, StudyConfig
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.method import Method, Preparation
 from dgbench.harness.core.records import ENGINE_VERSION, Component, Role, TrialSpec
 from dgbench.harness.core.registry import METHODS, METRICS, PREPARATIONS, method_class
-from dgbench.harness.core.settings import (
-    Backbone,
-    Combination,
-    Scoring,
-    TaskKind,
-    Training,
-)
+from dgbench.harness.core.settings import Backbone, Scoring, TaskKind, Training
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.identity.trials import UNSTATED_RATE, method_version, trial_id
 from dgbench.harness.planning.backbones import ResolvedBackbones
@@ -29,15 +25,20 @@ from dgbench.harness.planning.scenarios import Scenario
 class SpecMaker:
     """Holds what all of a row's trials on one scenario have in common."""
 
+    config: StudyConfig
+    entry: MethodEntry
     scenario: Scenario
-    method: str
-    scoring: Scoring | None
-    diagnostics: list[str]
-    metrics: list[str]  # the first is the headline
     bfloat16: bool  # what `precision: auto` may use
     backbones: ResolvedBackbones
-    version_of: Callable[[type], str]
-    headline_over: Combination = "average"
+
+    @property
+    def scoring(self) -> Scoring | None:
+        is_own = "stable_features" in self.entry.model_fields_set
+        return (self.entry if is_own else self.config).stable_features
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        return metrics_for(self.config.metrics, self.scenario.task)
 
     def make(
         self, point: Point, seed: int, left_out: str | None = None, members: Sequence[str] = ()
@@ -47,7 +48,7 @@ class SpecMaker:
             raise InputError("With train.epochs at 0, nothing would be trained. Raise it.")
         # Nothing reports an extra trial's stable features, and no objects means none to measure.
         scoring = self.scoring if self.scenario.has_objects and left_out is None else None
-        name, method = self.method, METHODS[self.method]
+        name, method = self.entry.name, METHODS[self.entry.name]
         if method.merges_trials_of and not members:  # the same trials as in that method's own row
             self._spec("trial", name, point, seed, left_out, scoring)  # the merge has needs too
             name = method.merges_trials_of
@@ -59,8 +60,8 @@ class SpecMaker:
         decided: dict[str, Any] = {}
         if "validation_metric" not in train.model_fields_set:
             decided["validation_metric"] = self.metrics[0]
-            if self.headline_over != "average":
-                decided["validation_over"] = train.validation_over or self.headline_over
+            if self.config.headline_over != "average":
+                decided["validation_over"] = train.validation_over or self.config.headline_over
         if train.precision == "auto":
             # A table's few inputs would lose their digits, and gain no speed.
             fast = self.bfloat16 and self.scenario.kind != "rows"
@@ -78,12 +79,10 @@ class SpecMaker:
         members: Sequence[str] = (),
     ) -> TrialSpec:
         scenario, method = self.scenario, method_class(role, name)
-        backbone, train = (
-            point.backbone,
-            with_method_keys(self.training(point.train), method, point),
-        )
+        backbone = point.backbone
+        train = with_method_keys(self.training(point.train), method, point)
         given = Point(point.method, train, self.backbones.resolve(backbone, scenario).backbone)
-        check_needs(self.method, method, given, scenario, left_out)
+        check_needs(self.entry.name, method, given, scenario, left_out)
 
         preparation = None
         if wanted := method.preparation(point.method):
@@ -105,7 +104,9 @@ class SpecMaker:
             train = with_rate(train, backbone)
         else:
             train = train.model_copy(update={"lr": UNSTATED_RATE})
-        metrics, diagnostics = (self.metrics, self.diagnostics) if role == "trial" else ([], [])
+        metrics = self.metrics if role == "trial" else []
+        version_of = self.backbones.version_of
+        versions = {name: version_of(METRICS[name]) for name in (train.validation_metric, *metrics)}
         spec = TrialSpec(
             id="",
             role=role,
@@ -115,7 +116,7 @@ class SpecMaker:
             backbone=backbone.model_dump(mode="json"),
             method=Component(
                 name=name,
-                version=method_version(method, point.method, self.version_of),
+                version=method_version(method, point.method, version_of),
                 settings=point.method.model_dump(mode="json"),
             ),
             train=train.model_dump(),
@@ -123,18 +124,14 @@ class SpecMaker:
             left_out=left_out,
             members=list(members),
             stable_features=scoring.model_dump() if scoring else None,
-            diagnostics=sorted(diagnostics),
+            diagnostics=sorted(self.config.diagnostics) if role == "trial" else [],
             metrics=metrics,
-            metric_versions=self._metric_versions([train.validation_metric, *metrics]),
+            metric_versions={name: version for name, version in versions.items() if version != "1"},
             preparation=preparation,
         )
         trial = Trial(spec, method, point.method, train, backbone)
         spec.id = trial_id(trial, scenario.data_key, scenario.sources, scenario.targets)
         return spec
-
-    def _metric_versions(self, names: list[str]) -> dict[str, str]:
-        versions = {name: self.version_of(METRICS[name]) for name in names}
-        return {name: version for name, version in versions.items() if version != "1"}
 
 
 def with_method_keys(train: Training, method: type[Method], point: Point) -> Training:

@@ -6,13 +6,7 @@ from dataclasses import dataclass
 
 from dgbench.harness.config.document import RIVAL_BUDGET, Location
 from dgbench.harness.config.reading import Study
-from dgbench.harness.config.recipes import (
-    INFORMED_FROM,
-    LAYER_KEYS,
-    VALIDATION_KEYS,
-    Point,
-    Recipe,
-)
+from dgbench.harness.config.recipes import INFORMED_FROM, LAYER_KEYS, VALIDATION_KEYS, Point, Recipe
 from dgbench.harness.config.schema import Search
 from dgbench.harness.core.settings import Augmentation
 from dgbench.harness.data.loading import load_examples
@@ -21,6 +15,7 @@ from dgbench.harness.planning.scenarios import Scenario
 NO_OBJECTS = "no object is seen with the same label in two sources"
 # A setting's place, and why it changes nothing somewhere; None where it does change something.
 Verdict = tuple[Location, str | None]
+Titles = tuple[str, str, str]  # of a row's dataset, backbone and method
 
 
 @dataclass(frozen=True)
@@ -30,6 +25,10 @@ class Setup:
     recipe: Recipe
     scenario: Scenario
     points: list[Point]
+
+    @property
+    def titles(self) -> Titles:
+        return self.scenario.title, self.recipe.backbone.title, self.recipe.method.title
 
 
 def unused_settings(study: Study, setups: list[Setup]) -> list[str]:
@@ -99,13 +98,11 @@ def _idle_training(scenario: Scenario, point: Point) -> dict[str, str]:
 def _of_datasets(study: Study, setups: list[Setup]) -> Iterator[Verdict]:
     for position, entry in enumerate(study.config.datasets):
         own = [setup for setup in setups if setup.scenario.title == entry.title]
-        if own and "validation_share" in entry.settings:
+        if not own:
+            continue
+        if "validation_share" in entry.settings:
             yield ("datasets", position, "validation_share"), _why_no_share(own)
-        if (
-            own
-            and "augment" in entry.settings
-            and own[0].scenario.dataset.augment != Augmentation()
-        ):
+        if "augment" in entry.settings and own[0].scenario.dataset.augment != Augmentation():
             backbones = [point.backbone for setup in own for point in setup.points]
             if all(backbone.frozen and not backbone.views for backbone in backbones):
                 reason = "the backbone is frozen. Give it `views` to cache augmented copies"

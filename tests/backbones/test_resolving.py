@@ -6,7 +6,6 @@ import torch
 
 from dgbench.harness.backbones.networks import build_network, build_trunk
 from dgbench.harness.backbones.resolving import (
-    as_in_format_2,
     backbone_warnings,
     default_image_size,
     resolve_backbone,
@@ -29,22 +28,6 @@ def test_a_plain_timm_name_starts_from_its_weights(publish, tmp_path, file):
     trunk = build_network(backbone, "images", [3, 32, 32], 2).features.body[1]
     assert torch.equal(trunk.conv1[0].weight, published.conv1[0].weight)
     assert default_image_size(backbone) is None
-
-
-@pytest.mark.parametrize(
-    ("kind", "settings", "pretrained"),
-    [
-        ("images", {"name": "resnet18"}, False),
-        ("images", {"name": "resnet18.a1_in1k"}, False),
-        ("images", {"name": "resnet18", "pretrained": True}, True),
-        ("images", {"name": "resnet18", "frozen": True}, None),
-        ("images", {"name": "hf-hub:timm/resnet18.a1_in1k"}, None),
-        ("images", {"name": "my_folder"}, None),
-        ("text", {"name": "gpt2"}, None),
-    ],
-)
-def test_a_study_stored_by_format_2_keeps_its_meaning(kind, settings, pretrained):
-    assert as_in_format_2(Backbone(**settings), kind).pretrained is pretrained
 
 
 def test_a_new_revision_gives_a_new_id(tiny_text_encoder, publish):

@@ -15,6 +15,7 @@ from dgbench.harness.identity.trials import refit_spec
 from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
+from dgbench.harness.results.store import Store
 from dgbench.harness.scheduling.algorithms import optuna_suggests
 
 CPU, GPU = Hardware([Node(2, 0)], False), Hardware([Node(8, 2)], True)
@@ -115,10 +116,10 @@ def test_a_dry_run_counts_and_writes_nothing(slab, train, tmp_path):
     assert "2 shared preparations: 1 already done, 1 to run" in text
 
 
-def test_published_figures_are_dropped_from_a_shrunken_run(slab):
+def test_published_figures_are_dropped_from_a_shrunken_run(slab, tmp_path):
     study = slab(published=[{"source": "A paper", "figures": {"erm": 57.6}}])
-    assert plan(study, "seeds=2").index([]).published
-    assert not plan(study, "train.epochs=1").index([]).published
+    assert plan(study, "seeds=2").index(Store(tmp_path)).published
+    assert not plan(study, "train.epochs=1").index(Store(tmp_path)).published
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

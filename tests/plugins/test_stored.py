@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from dgbench.harness import InputError, export, predictions, report, run
-from dgbench.harness.config.stored import load_own_plugins
+from dgbench.harness.config.stored_studies import load_own_plugins
 from dgbench.harness.core.index import StoredPlugin
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.plugins.loader import Plugin

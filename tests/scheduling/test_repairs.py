@@ -51,7 +51,7 @@ def test_a_harmed_file_is_named_and_made_again(train, study, tmp_path, caplog, h
     assert found.damaged == [str(file)]
     assert [*found.trials["state"], *found.preparations["state"]].count("pending") == 1
     plan = run(study, out=out, dry_run=True).plan
-    assert plan.trials_done + plan.preparations_done == 2
+    assert plan.counts["trial", True] + plan.counts["shared preparation", True] == 2
 
     caplog.clear()
     train(study)

@@ -8,7 +8,7 @@ from dgbench.harness.data.messages import some_names
 
 
 @dataclass(frozen=True)
-class Rerun:
+class EarlierRun:
     index: StudyIndex
     run: StoredRun
     cells: list[Cell]
@@ -19,11 +19,8 @@ class Rerun:
 
     @cached_property
     def places(self) -> set[tuple[object, ...]]:
-        return {cell.place for cell in self.cells}
-
-    @cached_property
-    def seedless_places(self) -> set[tuple[object, ...]]:
-        return {place[:-1] for place in self.places}
+        """Those of its cells, each with and without its seed."""
+        return {place for cell in self.cells for place in (cell.place, cell.place[:-1])}
 
     def warnings(self, planned: list[Cell], seeds: list[int]) -> list[str]:
         """About stored cells of these seeds that the stored settings do not give again."""

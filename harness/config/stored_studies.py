@@ -2,12 +2,12 @@
 
 import copy
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench.harness.config.document import Document
+from dgbench.harness.config.earlier_run import EarlierRun
 from dgbench.harness.config.reading import (
     Study,
     load_plugins,
@@ -15,10 +15,9 @@ from dgbench.harness.config.reading import (
     read_plugins,
     study_from,
 )
-from dgbench.harness.config.rerun import Rerun
 from dgbench.harness.config.schema import StudyEntry, as_list
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.index import Cell, StoredPlugin, StudyIndex
+from dgbench.harness.core.index import StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import DATASETS, METHODS
 from dgbench.harness.data.messages import some_names
 from dgbench.harness.plugins.loader import Consent, Plugin, own_plugins, vetted
@@ -29,7 +28,7 @@ log = logging.getLogger("dgbench")
 
 @dataclass
 class _UnreadRun:
-    rerun: Rerun
+    earlier: EarlierRun
     document: Document
     plugins: list[Plugin]
 
@@ -42,13 +41,12 @@ def stored_studies(
     They come in one list, unless their plugins differ. Finish a list before asking for the next,
     which unloads its plugins.
     """
-    reruns = [rerun for index in store.studies() for rerun in _reruns(index)]
-    if not reruns:
+    runs = [run for index in store.studies() for run in _runs_of(index, store)]
+    if not runs:
         raise InputError(
             f"{store.location} holds no study that can be read. Name a YAML file, or the `--out` "
             "of an earlier run."
         )
-    runs = [_UnreadRun(rerun, _document(rerun, store), []) for rerun in reruns]
     documents = [run.document for run in runs]
     stored_titles = _titles(documents)
     for assignment in overrides:
@@ -69,7 +67,7 @@ def stored_studies(
         if "plugins" in run.document.overridden:
             run.plugins = read_plugins(run.document, parse_config(run.document), consent)
         else:
-            run.plugins = [vetted(_plugin(one, store), consent) for one in run.rerun.run.plugins]
+            run.plugins = [vetted(_plugin(one, store), consent) for one in run.earlier.run.plugins]
 
     loaded: list[Plugin] = []
     ran = False
@@ -96,21 +94,16 @@ def load_own_plugins(store: Store, study_name: str) -> list[Plugin]:
     return own
 
 
-def _reruns(index: StudyIndex) -> Iterator[Rerun]:
-    cells: defaultdict[str, list[Cell]] = defaultdict(list)
-    for cell in index.cells:
-        cells[cell.run].append(cell)
-    runs = index.runs
-    return (Rerun(index, runs[key], own) for key, own in cells.items() if key in runs)
-
-
-def _document(rerun: Rerun, store: Store) -> Document:
-    data = copy.deepcopy(rerun.run.config)
-    if not data.get("winners"):  # it may have cells of fewer seeds than it names, or of more
-        seeds = {cell.seed for cell in rerun.cells if cell.role != "search"}
-        data |= {"seeds": sorted(seeds)} if seeds else {}
-    # Stored paths are absolute, and one in an override starts where the user is.
-    return Document(rerun.index.name, store.location, Path.cwd(), data)
+def _runs_of(index: StudyIndex, store: Store) -> Iterator[_UnreadRun]:
+    for key in dict.fromkeys(cell.run for cell in index.cells if cell.run in index.runs):
+        cells = [cell for cell in index.cells if cell.run == key]
+        data = copy.deepcopy(index.runs[key].config)
+        seeds = {cell.seed for cell in cells if cell.role != "search"}
+        if seeds and not data.get("winners"):  # they may be fewer than it names, or more
+            data["seeds"] = sorted(seeds)
+        # Stored paths are absolute, and one in an override starts where the user is.
+        document = Document(index.name, store.location, Path.cwd(), data)
+        yield _UnreadRun(EarlierRun(index, index.runs[key], cells), document, [])
 
 
 def _titles(documents: list[Document]) -> set[str]:
@@ -155,7 +148,7 @@ def _batches(runs: list[_UnreadRun]) -> list[list[_UnreadRun]]:
 
 def _study(run: _UnreadRun) -> Study | None:
     """Without the entries that later runs replaced, whose data or code may be gone."""
-    document, cells = run.document, run.rerun.cells
+    document, cells = run.document, run.earlier.cells
     datasets, backbones, labels = zip(*(cell.place[:3] for cell in cells), strict=True)
     load_plugins(document, run.plugins)
     config = parse_config(document)
@@ -168,9 +161,9 @@ def _study(run: _UnreadRun) -> Study | None:
         pairs = zip(getattr(config, key), as_list(document.data[key]), strict=True)
         document.data[key] = [data for entry, data in pairs if wanted(entry)]
     if not all(document.data[key] for key in is_wanted):
-        log.warning("%s", run.rerun.left_alone(cells))
+        log.warning("%s", run.earlier.left_alone(cells))
         return None
-    if not run.rerun.is_latest:
+    if not run.earlier.is_latest:
         document.data.pop("published", None)
     study = study_from(document, parse_config(document), run.plugins)
-    return replace(study, name=run.rerun.index.name, rerun=run.rerun)
+    return replace(study, name=run.earlier.index.name, earlier=run.earlier)

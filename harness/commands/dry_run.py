@@ -14,32 +14,21 @@ from dgbench.harness.scheduling.scheduler import Scheduler
 @dataclass(frozen=True)
 class Preview:
     rows: pd.DataFrame  # per dataset, backbone and label: trials, done and preparations
-    trials: int
-    trials_done: int
-    preparations: int
-    preparations_done: int
+    counts: Counter[tuple[str, bool]]  # of trials and of shared preparations, by being done
     resources: list[str]
 
     def __add__(self, other: "Preview") -> "Preview":
-        return Preview(
-            pd.concat([self.rows, other.rows], ignore_index=True),
-            self.trials + other.trials,
-            self.trials_done + other.trials_done,
-            self.preparations + other.preparations,
-            self.preparations_done + other.preparations_done,
-            list(dict.fromkeys(self.resources + other.resources)),
-        )
+        rows = pd.concat([self.rows, other.rows], ignore_index=True)
+        return Preview(rows, self.counts + other.counts, self.resources + other.resources)
 
     def text(self) -> str:
         table = self.rows.map(lambda cell: printable(str(cell))).to_string(index=False)
-        counts = [
-            f"{total:,} {noun}{'s' * (total != 1)}: {done:,} already done, {total - done:,} to run"
-            for noun, total, done in (
-                ("trial", self.trials, self.trials_done),
-                ("shared preparation", self.preparations, self.preparations_done),
-            )
-        ]
-        return "\n".join([table, "", *counts, *self.resources, ""])
+        lines = [table, ""]
+        for noun in ("trial", "shared preparation"):
+            done, left = self.counts[noun, True], self.counts[noun, False]
+            total = f"{done + left:,} {noun}{'s' * (done + left != 1)}"
+            lines.append(f"{total}: {done:,} already done, {left:,} to run")
+        return "\n".join([*lines, *dict.fromkeys(self.resources), ""])
 
 
 def preview(
@@ -65,18 +54,13 @@ def preview(
         (*row, len(ids) + undrawn[row], len(ids & done), len(stages[row]))
         for row, ids in trials.items()
     ]
-    every_trial, every_stage = set().union(*trials.values()), set().union(*stages.values())
-    wanted = scheduler.queue.jobs.keys() - done
-    stored_stages = (every_stage & scheduler.store.ids("preparation")) - wanted
+    ready = scheduler.store.ids("preparation") - (scheduler.queue.jobs.keys() - done)
+    counts = Counter(("trial", trial in done) for trial in set().union(*trials.values()))
+    counts["trial", False] += undrawn.total()
+    counts.update(("shared preparation", one in ready) for one in set().union(*stages.values()))
     columns = ["dataset", "backbone", "method", "trials", "done", "preparations"]
-    return Preview(
-        pd.DataFrame(rows, columns=columns),
-        len(every_trial) + undrawn.total(),
-        len(every_trial & done),
-        len(every_stage),
-        len(stored_stages),
-        list(dict.fromkeys(_resources(p.cells[0], hardware, need) for p in plans if p.cells)),
-    )
+    resources = [_resources(plan.cells[0], hardware, need) for plan in plans if plan.cells]
+    return Preview(pd.DataFrame(rows, columns=columns), counts, resources)
 
 
 def _resources(plan: CellPlan, hardware: Hardware, need: Footprint) -> str:
