@@ -23,7 +23,6 @@ from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.folders import open_results
 from dgbench.harness.results.sources.lookup import find_row
 from dgbench.harness.results.store import Store
-from dgbench.harness.results.store.predictions import decode_predictions
 from dgbench.harness.serving.model import Origin
 from dgbench.harness.serving.packaging import (
     is_plugin_version,
@@ -66,14 +65,15 @@ def export(
     record = store.record(origin.trial)
     if record is None:
         raise InputError(f"{store.location} holds no models. Give a folder that `run` wrote.")
-    refuse_replacing(destination, [data, record.spec.dataset.settings, record.spec.backbone])
+    record.spec = _with_data(record.spec, data)
+    refuse_replacing(destination, [record.spec.dataset.settings, record.spec.backbone])
     loaded = _load_plugins(plugins, store, record, origin)
     if refit:
         scratch = Store(Path(destination.location, REFIT_FOLDER))
         record, store = _refit(record, data, store, scratch, progress), scratch
     origin.notes = [*record.notes, *warnings]
     files = {name: content for plugin in loaded for name, content in plugin.files.items()}
-    write_model(record, store, origin, destination, files, partial(_verify, record, store, data))
+    write_model(record, store, origin, destination, files, partial(verify, record, store))
     if refit:
         shutil.rmtree(store.location)
     for warning in warnings:
@@ -94,12 +94,6 @@ def _load_plugins(
     if needs_method and spec.method.name not in METHODS.names():
         raise missing_plugin("method", spec.method.name)
     return loaded
-
-
-def _verify(record: TrialRecord, store: Store, data: dict[str, Any], model: Path) -> int:
-    content = store.read_artifact(record, "predictions")
-    moved = record.model_copy(update={"spec": _with_data(record.spec, data)})
-    return verify(moved, decode_predictions(content) if content else None, model)
 
 
 def _refit(

@@ -192,14 +192,9 @@ class RowEncoder(BaseModel):
         )
 
     @property
-    def input_names(self) -> list[str]:
-        """The table's column behind each input."""
-        return [column.name for column in self._behind_inputs()]
-
-    @property
-    def categorical(self) -> list[bool]:
-        """Whether each input comes from a column of categories."""
-        return [column.kind == "categorical" for column in self._behind_inputs()]
+    def inputs(self) -> list[Column]:
+        """The column behind each input."""
+        return [column for column in self.columns for _ in range(1 if self.raw else column.width)]
 
     def stored_layout(self) -> list[tuple[int, bool]]:
         """For each number of a stored row: its first input, and whether it is a category's code."""
@@ -228,9 +223,6 @@ class RowEncoder(BaseModel):
             inputs[:, done : done + len(block)] = block.T
             done += len(block)
         return inputs
-
-    def _behind_inputs(self) -> list[Column]:
-        return [column for column in self.columns for _ in range(1 if self.raw else column.width)]
 
 
 def _numbers(column: "pd.Series[Any]") -> NDArray[np.float64]:

@@ -61,10 +61,8 @@ def normalise(
         codes, spelt = distinct_texts(given["split"])
         known = [text and SPLITS.get(text.strip().lower()) for text in spelt]
         table["split"] = pd.Series(np.array(known, object)[codes], dtype=object)
-        strange = np.array(
-            [bool(text and not split) for text, split in zip(spelt, known, strict=True)]
-        )
-        faults[UNKNOWN_SPLIT] = strange[codes]
+        is_written = pd.notna(np.array(spelt, object))[codes]
+        faults[UNKNOWN_SPLIT] = is_written & table["split"].isna().to_numpy()
     faults |= inputs.bad_values()
 
     def described(row: int) -> str:
@@ -86,8 +84,6 @@ def _as_text(values: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _names(values: "pd.Series[Any]") -> "pd.Series[str]":
-    if values.dtype == "str" and all(str(name).strip() for name in values.unique()):
-        return values
     codes, texts = distinct_texts(values)
     return pd.Series(pd.Series(texts, dtype=str).array.take(codes), copy=False)
 

@@ -10,7 +10,8 @@ from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import load_verified
-from dgbench.harness.metrics.predictions import Predictions
+from dgbench.harness.results.store import Store
+from dgbench.harness.results.store.predictions import decode_predictions
 from dgbench.harness.serving.predicting import predict
 
 SAMPLE = 64
@@ -19,9 +20,10 @@ TOLERANCES = {"float32": 0.02, "bfloat16": 0.2}
 MOST_OFF = 0.05  # a share of the sample
 
 
-def verify(record: TrialRecord, stored: Predictions | None, model: Path) -> int:
+def verify(record: TrialRecord, store: Store, model: Path) -> int:
     """How many examples were compared: none without the data, or where a batch decides them."""
-    spec, card = record.spec, record.model
+    spec, card, content = record.spec, record.model, store.read_artifact(record, "predictions")
+    stored = content and decode_predictions(content)
     if not stored or not card or card.joint_batch or spec.dataset.name not in DATASETS.names():
         return 0
     try:

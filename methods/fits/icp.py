@@ -89,6 +89,8 @@ class SubsetSearch(Method):
         return ICP.needs(ICP.Settings())
 
     def result(self) -> Arrays:
+        from sklearn.linear_model import Ridge
+
         every = np.array(self.task.input_names)
         _, column, widths = np.unique(every, return_inverse=True, return_counts=True)
         narrow = widths[column] <= MAX_CATEGORIES
@@ -97,13 +99,11 @@ class SubsetSearch(Method):
         x = (x - x.mean(0)) / np.where(np.ptp(x, axis=0) > 0, x.std(0), np.inf)
         labels, domains = self.task.labels().numpy(), self.task.train.domains
         p_value = regression_p_value if self.task.regression else invariance_p_value
-        if len(set(names)) <= self.settings.max_columns:
-            weights = np.zeros((1, len(names)))
-        elif self.task.regression:
-            weights = _ridge_weights(x, labels)
-        else:
-            weights = _logistic(x, labels, strength=1.0).coef_
-        searched = strongest_columns(weights, names, self.settings.max_columns)
+        searched = list(dict.fromkeys(names.tolist()))
+        if len(searched) > (most := self.settings.max_columns):  # then those of the largest weights
+            model = Ridge().fit(x, labels) if self.task.regression else _logistic(x, labels, 1.0)
+            strength = np.square(np.atleast_2d(model.coef_)).sum(0)
+            searched = sorted(searched, key=lambda name: -strength[names == name].sum())[:most]
         common: set[str] | None = None
         for size in range(len(searched) + 1):
             for subset in map(set, itertools.combinations(searched, size)):
@@ -117,14 +117,6 @@ class SubsetSearch(Method):
             "searched": np.isin(every, searched),
             "any": np.array([common is not None]),
         }
-
-
-def strongest_columns(weights: Matrix, names: NDArray[np.str_], most: int) -> list[str]:
-    """The columns with the largest weights, which are shaped (outputs, inputs)."""
-    strength = np.square(weights).sum(0)
-    return sorted(dict.fromkeys(names.tolist()), key=lambda name: -strength[names == name].sum())[
-        :most
-    ]
 
 
 def regression_p_value(x: Matrix, labels: NDArray[Any], domains: Indices) -> float:
@@ -153,12 +145,6 @@ def _least_squares(design: Matrix, y: Matrix) -> tuple[Matrix, int]:
     # Inputs came as float32, so columns that are collinear are so only to its precision.
     weights, _, rank, _ = np.linalg.lstsq(design, y, rcond=1e-6)
     return y - design @ weights, int(rank)
-
-
-def _ridge_weights(x: Matrix, labels: NDArray[Any]) -> Matrix:
-    from sklearn.linear_model import Ridge
-
-    return np.atleast_2d(Ridge().fit(x, labels).coef_)
 
 
 def invariance_p_value(x: Matrix, labels: NDArray[Any], domains: Indices) -> float:

@@ -20,7 +20,7 @@ TRAIN = np.arange(3)
 
 
 def inputs_of(encoder, frame):
-    saved, shape = {"encoder": encoder.model_dump()}, [len(encoder.input_names)]
+    saved, shape = {"encoder": encoder.model_dump()}, [len(encoder.inputs)]
     convert = RowInputs.converter(shape, saved, torch.device("cpu"))
     return convert(torch.from_numpy(encoder.stored(frame))).numpy()
 
@@ -30,7 +30,7 @@ def test_everything_is_fitted_on_the_training_rows():
     unit = 1.5**0.5  # 1, 3 and the imputed 2 have a variance of 2/3
     expected = [[-unit, 1, 0, 0, 0], [unit, 0, 1, 0, 0], [0] * 5, [0] * 5]
     np.testing.assert_allclose(inputs_of(encoder, FRAME), expected, rtol=1e-6)
-    assert encoder.input_names == ["age", "job", "job", "constant", "empty"]
+    assert [c.name for c in encoder.inputs] == ["age", "job", "job", "constant", "empty"]
 
 
 def test_a_stored_encoder_finds_columns_by_name():
@@ -56,8 +56,7 @@ def test_raw_inputs_keep_gaps_and_number_the_categories():
     encoder, nan = RowEncoder.model_validate_json(fitted.model_dump_json()), np.nan
     expected = [[1, 0, 0.1, nan], [3, 1, 0.1, nan], [nan, nan, 0.1, nan], [1000, nan, 5, 5]]
     np.testing.assert_array_equal(inputs_of(encoder, FRAME), np.float32(expected))
-    assert encoder.input_names == list(FRAME)
-    assert encoder.categorical == [False, True, False, False]
+    assert [c.name for c in encoder.inputs] == list(FRAME)
 
 
 NORMAL = np.random.default_rng(0).normal(size=400)

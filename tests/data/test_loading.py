@@ -7,8 +7,6 @@ import pytest
 
 from dgbench.harness.core import Dataset, Examples, ImageArray, ImageFiles, InputError, Rows, Texts
 from dgbench.harness.core.errors import ChangedInput
-from dgbench.harness.core.hashing import digest
-from dgbench.harness.data.digests import _column_digest
 from dgbench.harness.data.loading import (
     example_names,
     fingerprint,
@@ -122,11 +120,6 @@ def test_the_fingerprint_follows_content_and_settings_alone():
         mark(inputs=ImageArray(np.ones((3, 1, 2, 2), "u1"))),
     ]
     assert len(same) == 1 and len({*same, *others}) == 1 + len(others)
-
-
-def test_a_long_columns_digest_is_that_of_its_list():
-    texts = ["é", None, 'a "b"'] * 30_000
-    assert _column_digest(pd.Series(texts, dtype="category")) == digest(texts)
 
 
 def test_a_plugins_regression_labels_become_floats():

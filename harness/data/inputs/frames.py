@@ -43,7 +43,6 @@ SAMPLED = 20_000  # rows that a table's size is measured on
 USUAL_ID = "id"
 
 Columns = TypeVar("Columns", Rows, Texts)
-ColumnReader = Callable[[TableFile, str], "pd.Series[Any]"]
 
 log = logging.getLogger("dgbench")
 
@@ -131,7 +130,7 @@ def read_columns(
     for file in _table_files(source, list(kinds), options.suffixes):
         with problems.gather():
             table = options.read(file, list(kinds), also, wanted.__contains__)
-            readers: dict[str, ColumnReader] = {
+            readers: dict[str, Callable[[TableFile, str], pd.Series[Any]]] = {
                 "numeric": options.for_file(table).numbers,
                 "categorical": columns.categories,
                 "text": TableFile.text,

@@ -135,12 +135,8 @@ class ImagesOnDisk(Images[ImageFiles]):
 
     def encode(self, train: Indices, family: BackboneFamily, raw: RawRows, threads: int) -> Encoded:
         source = open_images(self.inputs, threads)
-        return Encoded(
-            shape=self.shape,
-            gather=source.__getitem__,
-            preprocessing=self.preprocessing,
-            bytes_each=math.prod(self.shape) if source.is_cached else None,
-        )
+        size = math.prod(self.shape) if source.is_cached else None
+        return Encoded(self.shape, source.__getitem__, self.preprocessing, size)
 
     @property
     def shape(self) -> list[int]:

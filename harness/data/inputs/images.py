@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -104,12 +103,8 @@ class ImagesInMemory(Images[ImageArray]):
         return self.shape, self.inputs.pixels.nbytes
 
     def encode(self, train: Indices, family: BackboneFamily, raw: RawRows, threads: int) -> Encoded:
-        return Encoded(
-            shape=self.shape,
-            gather=self.inputs.pixels.__getitem__,
-            preprocessing=self.preprocessing,
-            bytes_each=math.prod(self.inputs.pixels.shape[1:]),
-        )
+        pixels = self.inputs.pixels
+        return Encoded(self.shape, pixels.__getitem__, self.preprocessing, pixels[0].nbytes)
 
     @property
     def shape(self) -> list[int]:

@@ -36,7 +36,7 @@ class Defects:
     errors: list[str] = field(default_factory=list)
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Encoded:
     """Every example as it is stored for training."""
 

@@ -105,12 +105,12 @@ def image_batches(
         for name, path in (images[place] for place in batch):
             try:
                 rgb = read_image(path, size, pixel_range, frame=framing)
-                pixels.append(_with_channels(rgb, channels))
+                pixels.append(rgb if channels > 1 else np.tensordot([LUMA], rgb, 1).round())
                 spans += filter(None, [value_span(path.read_bytes())])
             except UnreadableImage as error:
                 unreadable.append(f"  {name}: {error.reason}")
         if not unreadable:
-            yield np.stack(pixels)
+            yield np.array(pixels, np.uint8)
     if unreadable:
         raise InputError("\n".join(["Unreadable images to repair or remove:", *unreadable]))
     problem = range_problem(spans, pixel_range)
@@ -119,10 +119,3 @@ def image_batches(
         raise InputError(f"{problem} {place}")
     if spans and (doubt := problem or range_doubt(spans, pixel_range)):
         log.warning("%s %s", doubt, place)
-
-
-def _with_channels(rgb: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
-    if channels > 1:
-        return rgb[:channels]
-    grey: NDArray[np.uint8] = np.tensordot([LUMA], rgb, 1).round().astype(np.uint8)
-    return grey

@@ -80,24 +80,24 @@ class RowInputs(FrameInputs[Rows]):
 
     def footprint(self) -> tuple[list[int], float]:
         sample, size = self.sample_and_bytes()
-        return [len(RowEncoder.fit(self.inputs, sample).input_names)], size
+        return [len(RowEncoder.fit(self.inputs, sample).inputs)], size
 
     def hardest_batch(self, train: Indices, family: BackboneFamily) -> NDArray[Any]:
-        return np.zeros((2, len(RowEncoder.fit(self.inputs, train).input_names)), np.float32)
+        return np.zeros((2, len(RowEncoder.fit(self.inputs, train).inputs)), np.float32)
 
     def encode(self, train: Indices, family: BackboneFamily, raw: RawRows, threads: int) -> Encoded:
         encoder = RowEncoder.fit(self.inputs, train, raw)
         rows = encoder.stored(self.inputs.frame)
         return Encoded(
-            shape=[len(encoder.input_names)],
+            shape=[len(encoder.inputs)],
             gather=rows.__getitem__,
             preprocessing={
                 "encoder": encoder.model_dump(mode="json"),
                 "read_options": self.inputs.read_options,
             },
             bytes_each=rows[0].nbytes,
-            input_names=encoder.input_names,
-            categorical=encoder.categorical,
+            input_names=[column.name for column in encoder.inputs],
+            categorical=[column.kind == "categorical" for column in encoder.inputs],
         )
 
     @classmethod
