@@ -16,7 +16,7 @@ from unittest.mock import patch
 from measuring import announce, options, scratch, show, stored_records
 
 from dgbench.harness import run
-from dgbench.harness.results.store import Store, predictions_file
+from dgbench.harness.results.store import Store, artifact_file
 from dgbench.harness.training import evaluation
 from dgbench.harness.training.evaluation import Evaluator
 from dgbench.harness.training.outputs import ScoredExamples
@@ -51,7 +51,7 @@ def main() -> None:
     ):
         run("rotated_mnist_cpu", out=out, overrides=["methods=[erm]", "seeds=1"], in_process=True)
         (record,) = stored_records(out)
-        size = (out / predictions_file(record.spec.id)).stat().st_size
+        size = (out / artifact_file(record.spec, "predictions")).stat().st_size
     show("the trial", [record.cost.seconds], "s")
     show("its file of predictions", [size / 1e6], "MB")
     show("added", [100 * sum(spent) / (record.cost.seconds - sum(spent))], "%", at_most=TARGET)

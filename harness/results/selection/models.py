@@ -202,7 +202,6 @@ def _model(
         "history": record.history.model_copy(update={"metrics": {}, "pooled": {}}),
         "model": record.model and record.model.model_copy(update={"preprocessing": {}}),
     }
-    old = OldResult(stored.studies[0], stored.cell, choice.candidate, record, choice.evaluation)
     return Model(
         stored=stored,
         rule=rule,
@@ -211,7 +210,7 @@ def _model(
         evaluation=choice.evaluation,
         score=choice.score,
         unfinished=unfinished,
-        outdated=old.faults(),
+        outdated=OldResult(stored, choice.candidate, record, choice.evaluation).faults(),
         plotted=plotted,
         held_out_curve=curve(part),
         source_curve=curve("validation"),

@@ -97,7 +97,7 @@ def _trial(
     if record.stable_features:
         scores |= {name: getattr(record.stable_features, name) for name in STABLE_METRICS}
     scores |= dict(record.match_quality or {})
-    old = OldResult(stored.studies[0], stored.cell, candidate, record, best)
+    old = OldResult(stored, candidate, record, best)
     return trial._replace(step=history.step[best], scores=scores, outdated=old.faults())
 
 

@@ -49,16 +49,8 @@ def from_predictions(
             influences = jackknife(metric, labels, outputs, block)
         except Exception:  # a plugin may refuse a part of the examples that it scored whole
             return None
-    is_worst = isinstance(metric, WorstGroupAccuracy)
+    choices = len(np.unique(labels)) if isinstance(metric, WorstGroupAccuracy) else 1
     grain = (100 / len(labels)) ** 2 if metric.unit == "%" else 0.0
-    return from_influences(
-        influences, block, width, grain, len(np.unique(labels)) if is_worst else 1
-    )
-
-
-def from_influences(
-    influences: NDArray[np.float64], block: Indices, width: int, grain: float, choices: int = 1
-) -> SamplingError | None:
     is_used = np.bincount(block, minlength=width) > 0
     used = int(np.count_nonzero(is_used))
     moves = np.bincount(block, influences, width) * math.sqrt(used / max(used - 1, 1))

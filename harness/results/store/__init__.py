@@ -220,12 +220,9 @@ def weights_file(trial: str, role: Role = "trial") -> str:
     return f"{role}s/{trial}.safetensors"
 
 
-def predictions_file(trial: str) -> str:
-    return f"trials/{trial}.parquet"
-
-
 def artifact_file(spec: TrialSpec, artifact: Artifact) -> str:
-    return weights_file(spec.id, spec.role) if artifact == "weights" else predictions_file(spec.id)
+    is_weights = artifact == "weights"
+    return weights_file(spec.id, spec.role) if is_weights else f"trials/{spec.id}.parquet"
 
 
 def examples_file(fingerprint: str) -> str:
