@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from dgbench.harness.reporting.api import figures as figures
     from dgbench.harness.reporting.api import render as render
     from dgbench.harness.reporting.api import report as report
-    from dgbench.harness.reporting.frames import predictions as predictions
-    from dgbench.harness.reporting.frames import trials as trials
+    from dgbench.harness.reporting.dataframes import predictions as predictions
+    from dgbench.harness.reporting.dataframes import trials as trials
     from dgbench.harness.results.store.status import status as status
     from dgbench.harness.serving.model import load_model as load_model
     from dgbench.harness.serving.predicting import predict as predict
@@ -37,14 +37,14 @@ _MODULES = {
     "list_available": "commands.listing",
     "load_model": "serving.model",
     "predict": "serving.predicting",
-    "predictions": "reporting.frames",
+    "predictions": "reporting.dataframes",
     "prepare_data": "commands.data",
     "render": "reporting.api",
     "report": "reporting.api",
     "run": "commands.run",
     "status": "results.store.status",
     "study_schema": "config.editor_schema",
-    "trials": "reporting.frames",
+    "trials": "reporting.dataframes",
 }
 __all__ = sorted(_MODULES)
 

@@ -7,7 +7,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import example_names, load_examples
 from dgbench.harness.planning.scenarios import Scenario
-from dgbench.harness.reporting.answers import Miss
+from dgbench.harness.reporting.predictions import Mistake
 from dgbench.harness.results.store import Store, examples_file
 
 
@@ -21,7 +21,7 @@ def save_example_names(scenarios: Iterable[Scenario], store: Store) -> None:
             store.write(examples_file(fingerprint), content)
 
 
-def save_thumbnail(scenarios: Mapping[str, Scenario], store: Store, miss: Miss) -> None:
+def save_thumbnail(scenarios: Mapping[str, Scenario], store: Store, miss: Mistake) -> None:
     """`scenarios` are by cell key. Rows of other runs keep the pictures that they have."""
     cell = miss.model.cell
     scenario = scenarios.get(cell.key)

@@ -1,4 +1,4 @@
-"""Reports of result folders."""
+"""The functions behind `dgbench report`, and the files that a run ends with."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ import pandas as pd
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Rule
-from dgbench.harness.reporting import FigureFormat, Format, contents
-from dgbench.harness.reporting.answers import Answers, Miss, leading_row
+from dgbench.harness.reporting import FigureFormat, Format, sections
+from dgbench.harness.reporting.dataframes import data_rows
 from dgbench.harness.reporting.figures import vega
 from dgbench.harness.reporting.formats import data, html, latex, markdown, terminal
 from dgbench.harness.reporting.formats.tensorboard import write_events
 from dgbench.harness.reporting.formats.winners import winner_configs
+from dgbench.harness.reporting.predictions import Mistake
 from dgbench.harness.reporting.report import check_choice, read_reports
 from dgbench.harness.reporting.slugs import pick
-from dgbench.harness.reporting.tables.rows import data_rows
 from dgbench.harness.results.stats.estimates import Spread
 from dgbench.harness.results.store import Store
 
@@ -27,7 +27,7 @@ class Outputs:
 
     html: str  # the report's path or address
     table: pd.DataFrame  # the rows of `report`
-    _headlines: contents.Document
+    _headlines: sections.Document
 
     def text(self, width: int | None = None, colour: bool = False) -> str:
         """The headline tables, for a terminal."""
@@ -79,12 +79,12 @@ def render(
     if format == "html":
         if table is not None:
             raise InputError("--table: the page holds every table. Choose another --format.")
-        return html.render(read_reports(*options, every_rule=True))
+        return html.render(read_reports(*options, for_page=True))
     (found,) = read_reports(*options)
-    one = None if table is None else contents.one_table(found, table)
+    one = None if table is None else sections.one_table(found, table)
     if format in ("csv", "json"):
         return data.table_as(format, one) if one else data.rows_as(format, data_rows(found))
-    document = contents.Document([one]) if one else contents.document(found)
+    document = sections.Document([one]) if one else sections.document(found)
     if format == "terminal":
         return terminal.render(document, width, colour)
     return markdown.render(document) if format == "markdown" else latex.render(document)
@@ -104,29 +104,29 @@ def figures(
     """The page's figures as files, by name: all, or the one whose name has `figure`'s words."""
     check_choice("format", format, FigureFormat)
     (found,) = read_reports(folders, select, baseline, metrics, plugins, by, margin)
-    if not (named := contents.named_figures(found)):
+    if not (named := sections.named_figures(found)):
         raise InputError("These results give no figure yet. `dgbench status` says why.")
     names = named if figure is None else [pick("figure", figure, named)]
     return {name: vega.draw(named[name], format) for name in names}
 
 
 def write_outputs(
-    folder: Store | str | Path, keep_picture: Callable[[Miss], None] | None = None
+    folder: Store | str | Path, keep_picture: Callable[[Mistake], None] | None = None
 ) -> Outputs:
     """Write the HTML report, the winners' configs and TensorBoard's files into a results folder.
 
     `keep_picture` is shown the leaders' worst mistakes first, since a report reads no data.
     """
     store = folder if isinstance(folder, Store) else Store(folder)
-    reports = read_reports([store.location], every_rule=True)
+    reports = read_reports([store.location], for_page=True)
     first = reports[0]
     for board in first.boards:
         write_events(store, (trial for row in board.rows for trial in row.runs))
         if keep_picture:
-            for miss in Answers(board, leading_row(board)).worst():
+            for miss in first.leaders[board].worst():
                 keep_picture(miss)
     store.write("report.html", html.render(reports).encode())
     for name, content in winner_configs(first):
         store.write(name, content)
     rows = pd.DataFrame(data_rows(first))
-    return Outputs(store.describe("report.html"), rows, contents.headlines(first))
+    return Outputs(store.describe("report.html"), rows, sections.headlines(first))

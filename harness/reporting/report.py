@@ -9,13 +9,19 @@ from typing import Any, get_args
 
 from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Rule
-from dgbench.harness.reporting.metric_plugins import load_metrics
+from dgbench.harness.plugins.loader import load_named, own_plugins
+from dgbench.harness.reporting.figures.style import Styles, styles_of
+from dgbench.harness.reporting.predictions import RowPredictions
 from dgbench.harness.results.leaderboard import Leaderboard, check_comparison, leaderboard
 from dgbench.harness.results.leaderboard.summary import Summary, summaries
+from dgbench.harness.results.metrics import is_registered
 from dgbench.harness.results.scores.evaluation import evaluate
 from dgbench.harness.results.selection.models import is_planned
 from dgbench.harness.results.sources.folders import Results, open_results
 from dgbench.harness.results.stats.estimates import Spread
+
+MOST_ROWS = 1000  # of one kind of table, on a whole page
+FEWEST_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -27,10 +33,18 @@ class Report:
     boards: Sequence[Leaderboard]
     spread: Spread
     arguments: Sequence[str]  # with which `dgbench report` gives it
+    styles: Styles  # a method has the same under every rule, and on every leaderboard
+    most_rows: int | None  # of a long table
 
     @cached_property
     def summaries(self) -> list[Summary]:
         return list(summaries(self.boards))
+
+    @cached_property
+    def leaders(self) -> dict[Leaderboard, RowPredictions]:
+        """The rows whose mistakes are shown."""
+        firsts = {b: next(iter(b.ranking(b.headline) or b.by_label)) for b in self.boards}
+        return {board: RowPredictions(board, board.by_label[k]) for board, k in firsts.items()}
 
 
 def read_reports(
@@ -42,20 +56,20 @@ def read_reports(
     by: str | None = None,
     margin: float | None = None,
     spread: Spread = "std",
-    every_rule: bool = False,
+    for_page: bool = False,
 ) -> list[Report]:
-    """Under `select`, by default the fairest rule that was planned, and then under the others."""
+    """Under `select`, by default the fairest rule planned, and for the page under the others."""
     check_choice("selection rule", select or "source-val", Rule)
     check_choice("spread", spread, Spread)
     metrics = [metrics] if isinstance(metrics, str) else metrics
     plugins = [plugins] if isinstance(plugins, str | Path) else plugins
     results = open_results(folders, by)
     check_comparison(results.cells, baseline, margin)
-    load_metrics(metrics, plugins, results)
+    _load_metrics(metrics, plugins, results)
 
     planned = (rule for study in results.studies for rule in study.selection)
     rules: list[Rule] = [select or min(planned, key=get_args(Rule).index, default="source-val")]
-    for rule in get_args(Rule) if every_rule else ():
+    for rule in get_args(Rule) if for_page else ():
         if rule != rules[0] and any(is_planned(one, rule) for one in results.cells):
             rules.append(rule)
     evaluations = evaluate(results.cells, rules, metrics)
@@ -67,16 +81,11 @@ def read_reports(
     options += [("--plugin", as_argument(file)) for file in plugins]
     words = [*map(as_argument, folders)]
     words += (word for flag, value in options if value is not None for word in (flag, value))
-    return [
-        Report(
-            results,
-            rule,
-            [leaderboard(one, rule, baseline, margin) for one in evaluations],
-            spread,
-            words + ["--select", rule] * (rule != "source-val"),
-        )
-        for rule in rules
-    ]
+    boards = {r: [leaderboard(one, r, baseline, margin) for one in evaluations] for r in rules}
+    styles = styles_of(boards[rules[0]])
+    most_rows = max(FEWEST_ROWS, MOST_ROWS // len(evaluations)) if for_page else None
+    chosen = {rule: words + ["--select", rule] * (rule != "source-val") for rule in rules}
+    return [Report(results, r, boards[r], spread, chosen[r], styles, most_rows) for r in rules]
 
 
 def check_choice(noun: str, value: str, choices: Any) -> None:
@@ -91,3 +100,13 @@ def as_argument(location: str | Path) -> str:
     path = Path(location).expanduser().absolute()
     name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     return "./" * name.startswith("-") + name
+
+
+def _load_metrics(names: Sequence[str], files: Sequence[str | Path], results: Results) -> None:
+    """Load the files. For a metric that is still unknown, turn to the studies' own plugins."""
+    load_named(files)
+    if not all(map(is_registered, names)):
+        for plugin in own_plugins(results.studies):
+            has_metrics = any(b"register_metric" in source for source in plugin.files.values())
+            if has_metrics and not all(map(is_registered, names)):
+                plugin.load()

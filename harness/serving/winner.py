@@ -7,9 +7,8 @@ from statistics import fmean
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.records import UNDEFINED_SCORE
-from dgbench.harness.reporting.text.captions import main_title
-from dgbench.harness.reporting.text.findings import findings, outdated
-from dgbench.harness.reporting.text.words import count
+from dgbench.harness.reporting.text.notes import findings, outdated
+from dgbench.harness.reporting.text.words import count, main_title
 from dgbench.harness.results.leaderboard import Leaderboard, leaderboard
 from dgbench.harness.results.scores.evaluation import evaluate
 from dgbench.harness.results.selection import validation_metric

@@ -20,20 +20,19 @@ from dgbench.harness import InputError, figures
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate
 from dgbench.harness.core.records import ModelCard, Regions
-from dgbench.harness.reporting import outline
 from dgbench.harness.reporting.api import render
 from dgbench.harness.reporting.figures import axes, charts, plots, vega
 from dgbench.harness.reporting.figures.style import Style
-from dgbench.harness.reporting.outline import Outline, Panels
 from dgbench.harness.reporting.report import read_reports
-from dgbench.harness.reporting.tables import errors
+from dgbench.harness.reporting.sections import CHAPTERS
+from dgbench.harness.reporting.tables import mistakes
 from dgbench.harness.results.store import examples_file
 
 
 def drawn(study, kind):
     (report,) = read_reports([study.folder])
-    own = Outline(report, report.boards[0], plots.styles_of(report.boards))
-    cards = (card for card in (*own.results(), *own.details()) if isinstance(card, Panels))
+    own = (one for chapter in CHAPTERS.values() for one in chapter if one.kind == "figures")
+    cards = (card for section in own for card in section.cards(report, report.boards[0]))
     return next(card.figures for card in cards if card.kind == kind)
 
 
@@ -74,8 +73,8 @@ def test_the_budget_curve_is_only_for_whole_random_searches(study):
 
 
 def test_many_trials_are_sampled(study, monkeypatch):
-    monkeypatch.setattr(outline, "MOST_DOTS", 3)
-    monkeypatch.setattr(outline, "FEWEST_DOTS", 3)
+    monkeypatch.setattr(plots, "MOST_DOTS", 3)
+    monkeypatch.setattr(plots, "FEWEST_DOTS", 3)
     study.search("ERM", 0, [(80 + i, 50 + i) for i in range(5)])
     (chart,) = drawn(study, "validation")
     assert chart["title"].startswith("A sample")
@@ -137,7 +136,7 @@ def test_classes_and_confusions_are_scikit_learns(study):
 
 
 def test_of_many_classes_the_hardest_are_shown(study, monkeypatch):
-    monkeypatch.setattr(errors, "MOST_CLASSES", 2)
+    monkeypatch.setattr(mistakes, "MOST_CLASSES", 2)
     study.classify("ERM", 0, {"a": [(0, 0, 1), (1, 0, 1), (1, 1, 1), (2, 1, 1)]})
     (matrix,) = drawn(study, "confusion")
     assert values(matrix, "label", "prediction", "share") == [

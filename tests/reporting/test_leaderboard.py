@@ -9,7 +9,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Candidate, Published
 from dgbench.harness.core.records import Cost, Failure, MetricFacts, StableFeatures
 from dgbench.harness.reporting.api import render, report
-from dgbench.harness.reporting.frames import trials
+from dgbench.harness.reporting.dataframes import trials
 
 
 def rows(*folders, metric="accuracy", **options):

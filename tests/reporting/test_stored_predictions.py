@@ -13,7 +13,7 @@ from sklearn import metrics
 from dgbench.harness import InputError, render, report, run
 from dgbench.harness.core.registry import METRICS
 from dgbench.harness.plugins import loader as plugins
-from dgbench.harness.reporting.frames import predictions, trials
+from dgbench.harness.reporting.dataframes import predictions, trials
 from dgbench.harness.results.store import Store
 
 SCIKIT_LEARN = {

@@ -6,7 +6,7 @@ import pytest
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.reporting.api import render, report
-from dgbench.harness.reporting.frames import trials
+from dgbench.harness.reporting.dataframes import trials
 
 PUBLISHED = {
     "source-val": "98.0 ± 0.2 | 64.2 ± 0.8 | 74.1 ± 0.4 | 77.1 ± 0.2 | 78.3",

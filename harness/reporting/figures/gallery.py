@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.records import GalleryRow
 from dgbench.harness.reporting.figures.plots import model_title
+from dgbench.harness.reporting.report import Report
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.scores.layout import MOST_DOMAINS
 
@@ -23,7 +24,7 @@ class Gallery:
         return [row.is_true[d] for row in self.rows for d in self.domains if d in row.is_true]
 
 
-def galleries(board: Leaderboard) -> list[Gallery]:
+def galleries(report: Report, board: Leaderboard) -> list[Gallery]:
     """One for each distinct preparation of the rows' first chosen trials."""
     found: dict[str, Gallery] = {}
     for first in (row.models[0] for row in board.rows if row.models):

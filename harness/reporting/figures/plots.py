@@ -1,20 +1,23 @@
-"""A leaderboard's figures. Each function makes a tidy table, and gives it to a chart."""
+"""A leaderboard's figures. Each function makes tidy tables, and gives them to charts."""
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from statistics import fmean, median_low
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.reporting.answers import MOST_TARGETS, Answers
 from dgbench.harness.reporting.figures import Description, axes, charts
-from dgbench.harness.reporting.figures.style import PALETTE, Style, Styles
-from dgbench.harness.reporting.tables.errors import confusion_shares
-from dgbench.harness.reporting.text import captions, words
+from dgbench.harness.reporting.figures.style import Styles
+from dgbench.harness.reporting.predictions import MOST_TARGETS
+from dgbench.harness.reporting.report import Report
+from dgbench.harness.reporting.tables.mistakes import confusion_shares
+from dgbench.harness.reporting.text import words
 from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
@@ -24,10 +27,12 @@ from dgbench.harness.results.selection.trials import Trial, varied_settings
 from dgbench.harness.results.sources.ablation import is_number, value_text
 from dgbench.harness.results.stats.search_budget import expected_by_budget
 
-Figures = Iterator[Description]
 Curves = Mapping[str, ArrayLike | list[float | None]]
 CurvesOf = Callable[[Model], Curves]
+RING = "A ring marks the median chosen step."
 CURVE_POINTS = 80
+MOST_DOTS = 3000  # of one kind, on a whole page
+FEWEST_DOTS = 300
 PANEL_DOTS = 300
 MOST_PANELS = 100  # of terms, and of settings
 DIAGNOSTICS = {
@@ -37,18 +42,21 @@ DIAGNOSTICS = {
 }
 
 
-def styles_of(boards: Sequence[Leaderboard]) -> Styles:
-    """Where methods are many, the baselines and the leaders get the palette."""
-    ranks: dict[str, list[int]] = defaultdict(list)
-    for board in boards:
-        ranked = {label: rank for rank, label in enumerate(board.ranking(board.headline))}
-        for row in board.rows:
-            rank = ranked.get(row.label, len(board.rows))
-            ranks[row.label].append(-1 if row.label == board.baseline else rank)
-    labels = list(ranks)
-    if len(labels) > len(PALETTE):
-        labels.sort(key=lambda label: fmean(ranks[label]))
-    return {label: Style(place) for place, label in enumerate(labels)}
+@dataclass(frozen=True)
+class Panels:
+    """Figures under one heading."""
+
+    kind: str
+    name: str
+    board: Leaderboard
+    figures: list[Description]
+    caption: str
+    metric: str = ""  # if another metric has other figures
+
+    def title_of(self, figure: Description) -> str:
+        """What a figure's name is made from."""
+        kind = "" if figure["title"].lower().startswith(self.kind) else self.kind
+        return f"{kind} {figure['title']} {self.board.title}"
 
 
 def model_title(board: Leaderboard, model: Model) -> str:
@@ -56,23 +64,30 @@ def model_title(board: Leaderboard, model: Model) -> str:
     return f"{model.label}, seed {model.cell.seed}{target}"
 
 
-def differences(board: Leaderboard, metric: str, styles: Styles) -> Figures:
-    gaps = {row.label: board.main_column(metric)[row.label].difference for row in board.rows}
-    notation = Notation.of(board, metric)
-    table = pd.DataFrame(
-        {"method": label, "text": notation.signed(gap.mean)}
-        | {"mean": gap.mean, "low": gap.low, "high": gap.high}
-        | {"found": gap.verdict in ("better", "worse")}
-        if gap
-        else {"method": label, "text": "baseline" if label == board.baseline else "missing"}
-        for label, gap in gaps.items()
-    )
-    if any(gaps.values()):
-        title = f"Difference in {board.facts(metric).title} from {board.baseline}"
-        yield charts.differences(title, table, styles)
+def differences(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    marks = ", with 95% intervals. A filled marker is a verdict of better or worse"
+    marks *= len(board.layout.seeds) > 1
+    for metric in board.metrics:
+        gaps = {row.label: board.main_column(metric)[row.label].difference for row in board.rows}
+        facts, notation = board.facts(metric), Notation.of(board, metric)
+        table = pd.DataFrame(
+            {"method": label, "text": notation.signed(gap.mean)}
+            | {"mean": gap.mean, "low": gap.low, "high": gap.high}
+            | {"found": gap.verdict in ("better", "worse")}
+            if gap
+            else {"method": label, "text": "baseline" if label == board.baseline else "missing"}
+            for label, gap in gaps.items()
+        )
+        if any(gaps.values()):
+            title = f"Difference in {facts.title} from {board.baseline}"
+            chart = charts.differences(title, table, report.styles)
+            name = f"Difference from {board.baseline}"
+            caption = f"{words.gap_unit(facts)}{marks}.{words.direction(facts)}"
+            yield from _panels("difference", name, board, [chart], caption, metric)
 
 
-def learning_curves(board: Leaderboard, styles: Styles) -> Figures:
+def learning_curves(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    figures = []
     source, held_out = _score_titles(board)
 
     def curves(model: Model) -> Curves:
@@ -83,22 +98,35 @@ def learning_curves(board: Leaderboard, styles: Styles) -> Figures:
         x, table = _curves(board, title, curves)
         if len(table):
             y = axes.close_up(None, table["y"], board.facts(board.plotted).unit)
-            yield charts.lines(title, table, x, y, styles, chance)
+            figures.append(charts.lines(title, table, x, y, report.styles, chance))
     titles = {"loss": "Training loss"}
-    yield from _loss_curves(board, styles, titles, lambda one: {"loss": one.record.history.loss})
+    figures += _loss_curves(
+        board, report.styles, titles, lambda one: {"loss": one.record.history.loss}
+    )
+    caption = (
+        f"The chosen trials, averaged over seeds and domains. {RING} Each method's loss includes "
+        "its own penalty."
+    ) + " A fit that takes no steps is a level line." * any(not r.takes_steps for r in board.rows)
+    return _panels("curves", "Learning curves", board, figures, caption)
 
 
-def term_curves(board: Leaderboard, styles: Styles) -> Figures:
+def term_curves(report: Report, board: Leaderboard) -> Iterator[Panels]:
     counts = Counter(name for model in board.models for name in model.record.history.terms)
     titles = {name: name for name, _ in counts.most_common(MOST_PANELS)}
-    return _loss_curves(board, styles, titles, lambda one: one.record.history.terms)
+    figures = _loss_curves(board, report.styles, titles, lambda one: one.record.history.terms)
+    caption = f"The parts of each method's loss, averaged over the chosen trials. {RING}"
+    return _panels("terms", "Loss terms", board, figures, caption)
 
 
-def diagnostic_curves(board: Leaderboard, styles: Styles) -> Figures:
-    return _loss_curves(board, styles, DIAGNOSTICS, lambda one: one.record.history.diagnostics)
+def diagnostic_curves(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    of = attrgetter("record.history.diagnostics")
+    figures = _loss_curves(board, report.styles, DIAGNOSTICS, of)
+    caption = f"On the sources' training examples, averaged over the chosen trials. {RING}"
+    return _panels("diagnostics", "Towards zero training error", board, figures, caption)
 
 
-def decision_regions(board: Leaderboard) -> Figures:
+def decision_regions(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    figures = []
     for row in board.rows:
         first = next((model for model in row.models if model.record.regions), None)
         if first is None or (regions := (record := first.record).regions) is None:
@@ -119,25 +147,38 @@ def decision_regions(board: Leaderboard) -> Figures:
         for table in (areas, dots):
             table["label"] = [names.get(label, "unseen class") for label in table["label"]]
         title, classes = model_title(board, first), [*names.values(), "unseen class"]
-        yield charts.regions(title, areas, dots, regions.axes, classes, row.label)
+        figures.append(charts.regions(title, areas, dots, regions.axes, classes, row.label))
+    whose = words.kept_models(board.rule)
+    caption = f"Each method's first seed. The shading is the class that it predicts. {whose}"
+    return _panels("regions", "Decision regions", board, figures, caption)
 
 
-def confusions(answers: Answers) -> Figures:
-    for target, own in answers.by_target():
-        yield charts.confusion(f"On {target}", confusion_shares(own), answers.row.label)
+def confusions(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    leader, whose = report.leaders[board], words.kept_models(board.rule)
+    figures = (
+        charts.confusion(f"On {target}", confusion_shares(own), leader.row.label)
+        for target, own in leader.by_target()
+        if board.cells[0].cell.task != "regression"
+    )
+    caption = f"Each row is a true class, in percent of its examples, over the seeds. {whose}"
+    return _panels(
+        "confusion", f"Confusion matrices of {leader.row.label}", board, figures, caption
+    )
 
 
-def predictions(answers: Answers, styles: Styles) -> Figures:
-    """For a regression: a sample of the first seed's examples."""
-    for target, own in answers.by_target():
+def regression_fits(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    leader, whose, figures = report.leaders[board], words.kept_models(board.rule), []
+    for target, own in leader.by_target() if board.cells[0].cell.task == "regression" else ():
         first = _thinned(own[own["seed"] == own["seed"].min()].sort_values("label"), PANEL_DOTS)
-        table = _points(answers.row.label, first["label"], first["prediction"])
-        if len(table):
-            yield charts.predictions(f"On {target}", table, styles)
+        if len(table := _points(leader.row.label, first["label"], first["prediction"])):
+            figures.append(charts.predictions(f"On {target}", table, report.styles))
+    caption = f"A sample of each target, on the first seed. The line is a perfect fit. {whose}"
+    return _panels("predictions", f"Predictions of {leader.row.label}", board, figures, caption)
 
 
-def score_by_setting(board: Leaderboard, styles: Styles, most: int) -> Figures:
+def score_by_setting(report: Report, board: Leaderboard) -> Iterator[Panels]:
     """Two panels for each setting. A dot is the mean of a row's trials with the same values."""
+    figures, most = [], max(FEWEST_DOTS, MOST_DOTS // len(report.boards))
     facts = board.facts(board.plotted)
     title = words.capitalised(words.titled("", facts).strip())
     scored = (t for t in board.candidates if t.step is not None and t.cell.role != "rerun")
@@ -158,11 +199,19 @@ def score_by_setting(board: Leaderboard, styles: Styles, most: int) -> Figures:
         for column, part, chance in ((2, "validation", None), (3, "held out", _chance(board))):
             if len(table := _points(having[0], values, having[column])):
                 y = axes.close_up(title, table["y"], facts.unit)
-                yield charts.dots(f"{setting}: {part}", table, x, y, styles, chance)
+                figures.append(
+                    charts.dots(f"{setting}: {part}", table, x, y, report.styles, chance)
+                )
+    caption = (
+        "A dot is one draw of the settings, averaged over the targets and seeds that tried it. "
+        "Choose settings by the validation panels: the held-out ones look at the target."
+    )
+    return _panels("settings", "Score against each setting", board, figures, caption)
 
 
-def validation_against_held_out(board: Leaderboard, styles: Styles, most: int) -> Figures:
+def validation_against_held_out(report: Report, board: Leaderboard) -> Iterator[Panels]:
     """A panel for each target, since a hard one would pass for a bad trial."""
+    figures, most = [], max(FEWEST_DOTS, MOST_DOTS // len(report.boards))
     facts, titles = board.facts(board.plotted), _score_titles(board)
     constants = {model.stored for model in board.models if model.is_constant}
     panels = defaultdict(list)
@@ -179,10 +228,17 @@ def validation_against_held_out(board: Leaderboard, styles: Styles, most: int) -
                 f"{'All trials' if len(table) == len(every) else 'A sample of trials'}: {target}"
             )
             x, y = (axes.close_up(titles[i], table[c], facts.unit) for i, c in enumerate("xy"))
-            yield charts.dots(title, table, x, y, styles, None if targets[1:] else _chance(board))
+            figures.append(
+                charts.dots(
+                    title, table, x, y, report.styles, None if targets[1:] else _chance(board)
+                )
+            )
+    name = f"Does validation predict held-out {facts.title}?"
+    caption = "A dot is one trial at its best source-validation checkpoint."
+    return _panels("validation", name, board, figures, caption)
 
 
-def search_budget(board: Leaderboard, styles: Styles) -> Figures:
+def search_budget(report: Report, board: Leaderboard) -> Iterator[Panels]:
     parts, facts = [], board.facts(board.plotted)
     for row in board.rows:
         searches = [
@@ -202,7 +258,27 @@ def search_budget(board: Leaderboard, styles: Styles) -> Figures:
     if parts and len(table := pd.concat(parts, ignore_index=True)):
         x = axes.around("Trials searched", table["x"])
         y = axes.close_up(_score_titles(board)[1], table["y"], facts.unit)
-        yield charts.lines(f"Expected {facts.title} by budget", table, x, y, styles, _chance(board))
+        title = f"Expected {facts.title} by budget"
+        chart = charts.lines(title, table, x, y, report.styles, _chance(board))
+        caption = (
+            f"The expected result of choosing by {board.rule} among that many trials. It is drawn "
+            "for random searches that ran to the end without early stopping."
+        )
+        yield from _panels("budget", "Search budget", board, [chart], caption)
+
+
+def _panels(
+    kind: str,
+    name: str,
+    board: Leaderboard,
+    figures: Iterable[Description],
+    caption: str,
+    metric: str = "",
+) -> Iterator[Panels]:
+    mark = words.marked("", board.rule)  # a saved figure must say so too
+    if shown := [figure | {"title": figure["title"] + mark} for figure in figures]:
+        notes = dict.fromkeys(n for figure in shown for n in figure["description"].splitlines())
+        yield Panels(kind, name + mark, board, shown, " ".join([caption, *notes]), metric)
 
 
 def _chance(board: Leaderboard) -> float | None:
@@ -214,13 +290,13 @@ def _scores(board: Leaderboard, trial: Trial) -> tuple[float, float]:
 
 
 def _score_titles(board: Leaderboard) -> list[str]:
-    parts = captions.validation_title(board), "Held-out" if board.layout.targets else "Test"
+    parts = words.validation_title(board), "Held-out" if board.layout.targets else "Test"
     return [words.titled(part, board.facts(board.plotted)) for part in parts]
 
 
 def _loss_curves(
     board: Leaderboard, styles: Styles, titles: dict[str, str], of: CurvesOf
-) -> Figures:
+) -> Iterator[Description]:
     for name, title in titles.items():
         x, table = _curves(board, name, of)
         if len(table):  # one term can differ by orders of magnitude between methods

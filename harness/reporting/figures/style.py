@@ -1,7 +1,12 @@
 """How charts look, and the colour and the marker that a method has in every table and chart."""
 
 import colorsys
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
+
+from dgbench.harness.results.leaderboard import Leaderboard
 
 PALETTE = (
     *("#3b6fe0", "#ee8a1d", "#16a085", "#dd4466", "#8e5bd6"),
@@ -52,3 +57,17 @@ class Style:
 
 
 Styles = dict[str, Style]  # by label, in the order of their places
+
+
+def styles_of(boards: Sequence[Leaderboard]) -> Styles:
+    """Where methods are many, the baselines and the leaders get the palette."""
+    ranks: dict[str, list[int]] = defaultdict(list)
+    for board in boards:
+        ranked = {label: rank for rank, label in enumerate(board.ranking(board.headline))}
+        for row in board.rows:
+            rank = ranked.get(row.label, len(board.rows))
+            ranks[row.label].append(-1 if row.label == board.baseline else rank)
+    labels = list(ranks)
+    if len(labels) > len(PALETTE):
+        labels.sort(key=lambda label: fmean(ranks[label]))
+    return {label: Style(place) for place, label in enumerate(labels)}

@@ -7,7 +7,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from importlib.resources import files
@@ -18,29 +18,24 @@ from ruamel.yaml import YAML
 
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.reporting.answers import leading_row
 from dgbench.harness.reporting.escaping import printable
 from dgbench.harness.reporting.figures import Description, vega
-from dgbench.harness.reporting.figures.plots import styles_of
 from dgbench.harness.reporting.formats import data, latex
-from dgbench.harness.reporting.outline import Card, Outline, Panels
 from dgbench.harness.reporting.report import Report
+from dgbench.harness.reporting.sections import CHAPTERS, Card
 from dgbench.harness.reporting.slugs import slug
-from dgbench.harness.reporting.tables import scores, search
+from dgbench.harness.reporting.tables import scores
 from dgbench.harness.reporting.tables.table import Table
-from dgbench.harness.reporting.text import captions, notes, openings, words
+from dgbench.harness.reporting.text import notes, opening, words
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.sources.folders import Results
-
-MOST_ROWS = 1000  # of one kind of table, on a whole page
-FEWEST_ROWS = 60
 
 
 @dataclass
 class Attachments:
     """What the page's script needs: the figures, and each table's text for the copy buttons."""
 
-    most_rows: int
+    most_rows: int | None
     texts: list[dict[str, str]] = field(default_factory=list)
     figures: list[Description] = field(default_factory=list)
 
@@ -50,10 +45,7 @@ class Attachments:
 
     def add_table(self, table: Table) -> tuple[int, Table]:
         """Its number, and as much of it as the page has room for."""
-        if table.kind == "chosen":
-            table = table.head(
-                self.most_rows, "{} more rows are in `dgbench report --table chosen`."
-            )
+        table = table.abridged(self.most_rows)
         self.texts.append({"latex": latex.one_table(table), "csv": data.table_as("csv", table)})
         return len(self.texts) - 1, table
 
@@ -64,9 +56,7 @@ class Attachments:
 
 def render(reports: Sequence[Report]) -> str:
     """Of the same results under several rules. It opens with the first."""
-    first, script, styles = reports[0], _read("page.js"), styles_of(reports[0].boards)
-    most_rows = max(FEWEST_ROWS, MOST_ROWS // len(first.boards))
-    by_rule = [[Outline(one, board, styles, most_rows) for board in one.boards] for one in reports]
+    first, script = reports[0], _read("page.js")
     trials = {t.run: t for board in first.boards for row in board.rows for t in row.runs}.values()
     times = sorted(time.astimezone(UTC) for trial in trials for time in trial.times)
     span = times[:1] + times[-1:]
@@ -77,9 +67,9 @@ def render(reports: Sequence[Report]) -> str:
         .render(
             title=words.some(dict.fromkeys(study.name for study in first.results.studies), 4),
             reports=reports,
-            boards=[(own, _chapters(own)) for own in zip(*by_rule, strict=True)],
+            chapters=[_chapters(reports, number) for number in range(len(first.boards))],
             metrics={m: board.facts(m).title for board in first.boards for m in board.metrics},
-            styles=styles,
+            styles=first.styles,
             trials=len(trials),
             notes=list(dict.fromkeys(note for one in reports for note in notes.on_report(one))),
             studies=list(_studies(first.results)),
@@ -89,14 +79,12 @@ def render(reports: Sequence[Report]) -> str:
                 library: ", ".join(natural_order(version for _, version in own))
                 for library, own in group_by(used, lambda pair: pair[0]).items()
             },
-            attachments=Attachments(most_rows),
+            attachments=Attachments(first.most_rows),
             column_order=_column_order,
             explanation=_explanation,
             slug=slug,
-            leading_row=leading_row,
             summary_tables=scores.summary_tables,
-            openings=openings,
-            captions=captions,
+            opening=opening,
             words=words,
             style=_read("page.css"),
             script=script,
@@ -127,32 +115,17 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def _chapters(outlines: tuple[Outline, ...]) -> dict[str, list[tuple[Card, str, str]]]:
-    """Each card, with the rule and the metric that it is shown under. "" is any."""
-    fairest = min(outlines, key=lambda outline: get_args(Rule).index(outline.board.rule))
-    metrics = fairest.board.metrics
-
-    def metric(card: Card) -> str:
-        own = card.metric if isinstance(card, Table | Panels) else ""
-        return own if own in metrics else ""
-
-    def each(part: Callable[[Outline], Iterable[Card]]) -> list[tuple[Card, str, str]]:
-        return [(card, one.board.rule, metric(card)) for one in outlines for card in part(one)]
-
-    def once(cards: Iterable[Card]) -> list[tuple[Card, str, str]]:
-        return [(card, "", "") for card in cards]
-
+def _chapters(reports: Sequence[Report], number: int) -> dict[str, list[tuple[Card, str]]]:
+    """A leaderboard's cards, each with the rule that it is shown under. "" is any."""
+    fairest = min(reports, key=lambda report: get_args(Rule).index(report.rule))
     chapters = {
-        "Results": each(Outline.results),
-        "Training": each(Outline.training),
-        "Models": once(fairest.models()),
-        "Search": [
-            *once(fairest.search()),
-            *each(Outline.budget),
-            *once(fairest.trials()),
-            *each(lambda outline: search.chosen_settings(outline.board)),
-            *once([search.cost(fairest.board)]),
-        ],
+        name: [
+            (card, report.rule * section.by_rule)
+            for section in own
+            for report in (reports if section.by_rule else [fairest])
+            for card in section.cards(report, report.boards[number])
+        ]
+        for name, own in CHAPTERS.items()
     }
     return {name: cards for name, cards in chapters.items() if cards}
 
@@ -167,7 +140,7 @@ def _column_order(table: Table) -> list[int]:
 
 def _explanation(text: str, table: Table | None = None) -> str:
     """A heading has one only if its table uses the term, since a class may be called True."""
-    meanings = (captions.TERMS.get(word, "") for word in re.findall(r"[\w-]+", text))
+    meanings = (words.TERMS.get(word, "") for word in re.findall(r"[\w-]+", text))
     if table:
         meanings = (one for one in meanings if one in " ".join([table.caption, *table.notes]))
     return " ".join(meanings).strip()

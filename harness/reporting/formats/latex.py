@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from dgbench.harness.reporting import escaping
-from dgbench.harness.reporting.contents import Document
+from dgbench.harness.reporting.sections import Document
 from dgbench.harness.reporting.slugs import slug
 from dgbench.harness.reporting.tables.table import Field, Table
-from dgbench.harness.reporting.text.openings import Opening
+from dgbench.harness.reporting.text.opening import Opening
 
 # How many characters fit on a line of 5.5 inches, a usual conference page.
 SMALL, WIDTH = 80, 96

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dgbench.harness.reporting import escaping
-from dgbench.harness.reporting.contents import Document
+from dgbench.harness.reporting.sections import Document
 from dgbench.harness.reporting.tables.table import Field
 
 

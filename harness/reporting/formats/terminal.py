@@ -1,20 +1,19 @@
 """Tables for a terminal, or for a pipe."""
 
 import io
-import shlex
 import shutil
 from collections.abc import Iterable, Sequence
 
 from rich import box
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from dgbench.harness.reporting.contents import Document
-from dgbench.harness.reporting.escaping import one_line
+from dgbench.harness.reporting.escaping import one_line, printable
+from dgbench.harness.reporting.sections import Document
 from dgbench.harness.reporting.tables.table import Field, Table
-from dgbench.harness.reporting.text.openings import Opening
+from dgbench.harness.reporting.text.opening import Opening
 
 GAP = 2
 MOST_CHOSEN = 40
@@ -33,8 +32,7 @@ def render(document: Document, width: int | None, colour: bool) -> str:
     for opening in document.openings:
         _open_with(console, opening)
     for table in document.tables:
-        if table.kind == "chosen" and document.tables[1:]:
-            table = table.head(MOST_CHOSEN, "{} more rows: `--table chosen` has all.")
+        table = table.abridged(MOST_CHOSEN if document.tables[1:] else None)
         console.print(Text(one_line(table.title), "bold"))
         for grid in _grids(table, console.width):
             console.print()
@@ -61,20 +59,9 @@ def _open_with(console: Console, opening: Opening) -> None:
     if opening.advice:
         console.print(Text(one_line(opening.advice)))
     if opening.command:
-        console.print(Text(_continued(one_line(opening.command), console.width), "cyan"))
+        # Never broken into lines, so that it runs as it is pasted.
+        console.print(Text(f"  {printable(opening.command)}", "cyan"), soft_wrap=True)
     console.print()
-
-
-def _continued(command: str, width: int) -> str:
-    """In lines that fit, and that a shell reads as one when they are pasted."""
-    lines = [" "]
-    for word in shlex.split(command):
-        for place, part in enumerate(chop_cells(word, width - 6)):
-            piece = " " * (place == 0) + (part if part == "&&" else shlex.quote(part))
-            if cell_len(lines[-1] + piece) >= width:
-                lines.append("")
-            lines[-1] += piece
-    return "\\\n".join(lines)
 
 
 def _grids(table: Table, limit: int) -> Iterable[Grid]:

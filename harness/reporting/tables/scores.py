@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.tables import fields
 from dgbench.harness.reporting.tables.table import Column, Field, Table
-from dgbench.harness.reporting.text import captions, notes, words
+from dgbench.harness.reporting.text import captions, words
 from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
@@ -32,7 +32,11 @@ HEADINGS = {
 FEWEST_FOR_P10 = 10  # domains; with fewer it only repeats the worst
 
 
-def held_out(board: Leaderboard, metric: str, spread: Spread) -> Table:
+def held_out(report: Report, board: Leaderboard) -> Iterator[Table]:
+    return (_held_out(board, metric, report.spread) for metric in board.metrics)
+
+
+def _held_out(board: Leaderboard, metric: str, spread: Spread) -> Table:
     keys, said = _keys(board, metric), []
     columns = _score_columns(board, metric, keys, board.rows, spread)
     if (metric, "worst") in keys:
@@ -44,30 +48,30 @@ def held_out(board: Leaderboard, metric: str, spread: Spread) -> Table:
     cited = {name for name, _ in keys} | {f"worst_domain_{metric}"}
     papers, sources = _published(board, metric, cited, board.rows)
     said += sources
-    said += notes.on_splits(board) if metric == board.headline else ()
-    said += notes.on_columns(board, metric, keys)
+    said += captions.on_splits(board) if metric == board.headline else ()
+    said += captions.on_columns(board, metric, keys)
     name = words.titled("Held-out" if board.layout.targets else "Test", board.facts(metric))
     return _table("held_out", name, [board], metric, spread, columns + papers, said)
 
 
-def validation(board: Leaderboard, spread: Spread) -> Table:
-    metric, said = SOURCE + board.headline, list[str]()
+def validation(report: Report, board: Leaderboard) -> Iterator[Table]:
+    metric, spread, said = SOURCE + board.headline, report.spread, list[str]()
     columns = _score_columns(board, metric, _keys(board, metric), board.rows, spread)
     if board.layout.folds == 1:
-        said += notes.on_undefined(board, metric)
+        said += captions.on_undefined(board, metric)
     elif 0 < len(board.domains(metric)) <= MOST_DOMAINS:
         over = "validation domains" if board.cells[0].cell.validation_domains else "sources"
         said.append(f"Each column is the mean over the {over}, with that target held out.")
     drops = [_drop(board, row.label) for row in board.rows]
     if board.layout.targets and any(drop.values for drop in drops):
         columns.append(Column("Drop", _figures([board], metric, drops, spread)))
-        said.append(captions.TERMS["Drop"])
+        said.append(words.TERMS["Drop"])
     papers, sources = _published(board, metric, {metric}, board.rows)
-    name = words.titled(captions.validation_title(board), board.facts(metric))
-    return _table("source", name, [board], metric, spread, columns + papers, said + sources)
+    name = words.titled(words.validation_title(board), board.facts(metric))
+    yield _table("source", name, [board], metric, spread, columns + papers, said + sources)
 
 
-def stable_features(board: Leaderboard, spread: Spread) -> Iterator[Table]:
+def stable_features(report: Report, board: Leaderboard) -> Iterator[Table]:
     names = (name for name in (*STABLE_METRICS, *MATCH_METRICS) if (name, AVERAGE) in board.columns)
     if not (keys := {(name, AVERAGE): HEADINGS[name] for name in names}):
         return
@@ -79,17 +83,17 @@ def stable_features(board: Leaderboard, spread: Spread) -> Iterator[Table]:
         or any(board.columns[key][row.label].values for key in keys)
     ]
     papers, said = _published(board, metric, STABLE_METRICS, rows)
-    terms = (captions.TERMS.get(heading.split()[0]) for heading in keys.values())
+    terms = (words.TERMS.get(heading.split()[0]) for heading in keys.values())
     said.append(" ".join(filter(None, terms)))
     scored = ((row, pool) for row in rows if (pool := captions.pool_of([row])))
     pools = group_by(scored, lambda pair: (pair[1]["layer"], pair[1]["split"]))
     for own in ([row for row, _ in pairs] for pairs in pools.values()):
         whose = f"For {words.some(row.label for row in own)}: " * (len(pools) > 1)
         said.append(whose + captions.POOL.format_map(captions.pool_of(own)))
-    said += [captions.KEPT_CHECKPOINT] * (board.rule != "source-val")
-    columns = _score_columns(board, metric, keys, rows, spread) + papers
+    said += [words.KEPT_CHECKPOINT] * (board.rule != "source-val")
+    columns = _score_columns(board, metric, keys, rows, report.spread) + papers
     name = "Stable features" if metric == "overlap" else "Matches"
-    yield _table("stable", name, [board], metric, spread, columns, said)
+    yield _table("stable", name, [board], metric, report.spread, columns, said)
 
 
 def summary_tables(report: Report) -> list[Table]:
@@ -202,5 +206,5 @@ def _table(
 ) -> Table:
     caption = captions.of_scores(boards, spread) + words.direction(boards[0].facts(metric))
     name, board = words.marked(name, boards[0].rule), None if boards[1:] else boards[0]
-    said = [*fields.footnotes(columns), *said]
-    return Table(kind, name, board, columns, caption, said, "the best mean.", metric=metric)
+    said, own = [*fields.footnotes(columns), *said], metric * (kind == "held_out")
+    return Table(kind, name, board, columns, caption, said, "the best mean.", metric=own)

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.tables.table import Column, Field, Table
-from dgbench.harness.reporting.text import captions, words
+from dgbench.harness.reporting.text import words
 from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
@@ -18,7 +19,7 @@ from dgbench.harness.results.sources.ablation import is_number, value_text
 SETTING_COLUMNS = 5
 
 
-def cost(board: Leaderboard) -> Table:
+def cost(report: Report, board: Leaderboard) -> Iterator[Table]:
     rows = board.rows
     columns = [
         Column("Method", [Field(row.label) for row in rows]),
@@ -27,10 +28,16 @@ def cost(board: Leaderboard) -> Table:
         Column("Examples seen", [_count(row.examples_seen) for row in rows]),
         Column("Device time", [_time(row.device_seconds) for row in rows]),
     ]
-    return Table("cost", "Cost", board, columns, captions.of_cost(board))
+    devices = {t.cost.device for row in rows for t in row.runs if t.state != "failed"} - {""}
+    caption = (
+        f"Totals over {words.count(len(board.layout.seeds), 'seed')}, whatever the selection rule, "
+        "with searches and with preparations such as phase 1. Device time is time multiplied by a "
+        "trial's GPUs, or else its CPUs."
+    ) + f" Devices: {words.some(sorted(devices))}." * bool(devices)
+    yield Table("cost", "Cost", board, columns, caption)
 
 
-def chosen_settings(board: Leaderboard) -> Iterator[Table]:
+def chosen_settings(report: Report, board: Leaderboard) -> Iterator[Table]:
     def line(model: Model) -> tuple[str, str, str]:
         values = words.settings(model.candidate.values)
         if members := len(model.record.spec.members):
@@ -47,10 +54,10 @@ def chosen_settings(board: Leaderboard) -> Iterator[Table]:
     columns = [Column(heading, [Field(one[i]) for one in lines]) for i, heading in headings]
     if lines:
         name = words.marked("Chosen settings", board.rule)
-        yield Table("chosen", name, board, columns, captions.RULES[board.rule], labels=3)
+        yield Table("chosen", name, board, columns, words.RULES[board.rule], labels=3)
 
 
-def trials_table(board: Leaderboard, most: int | None) -> Iterator[Table]:
+def trials(report: Report, board: Leaderboard) -> Iterator[Table]:
     if not (every := board.candidates):
         return
     metric, facts = board.plotted, board.facts(board.plotted)
@@ -63,7 +70,7 @@ def trials_table(board: Leaderboard, most: int | None) -> Iterator[Table]:
         worse = trial.score(SOURCE + metric) * (-1 if facts.higher_is_better else 1)
         return not is_chosen(trial), math.inf if math.isnan(worse) else worse
 
-    shown = _best_of_each_cell(every, shortfall, most)
+    shown = _best_of_each_cell(every, shortfall, report.most_rows)
     notation = Notation.fitting(trial.score(metric) for trial in shown)
     notation = Notation() if facts.unit == "%" else notation
     # A setting that only a few rows have would be an empty column.

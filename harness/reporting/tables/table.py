@@ -42,7 +42,8 @@ class Table:
     notes: Sequence[str] = ()
     bold_means: str = ""
     labels: int = 1  # how many columns name the row
-    metric: str = ""
+    metric: str = ""  # if the page's menu of metrics swaps it for another
+    about: str = ""  # the method that all of it is about, unless each row names one
 
     @property
     def title(self) -> str:
@@ -52,12 +53,13 @@ class Table:
     def rows(self) -> list[tuple[Field, ...]]:
         return list(zip(*(column.fields for column in self.columns), strict=True))
 
-    def head(self, most: int, note: str) -> Self:
-        """Its first rows. The note gets the number of the others."""
-        if (hidden := len(self.rows) - most) <= 0:
+    def abridged(self, most: int | None) -> Self:
+        """Only the chosen settings grow with the seeds, and so are cut."""
+        if self.kind != "chosen" or most is None or len(self.rows) <= most:
             return self
         columns = [column._replace(fields=column.fields[:most]) for column in self.columns]
-        return replace(self, columns=columns, notes=[*self.notes, note.format(f"{hidden:,}")])
+        note = f"{len(self.rows) - most:,} more rows: `dgbench report --table chosen` has all."
+        return replace(self, columns=columns, notes=[*self.notes, note])
 
     def legend(self, bold: str = "Bold", tie: str = "Underlined") -> str:
         """The caption, and what the format's two marks mean where they are shown."""

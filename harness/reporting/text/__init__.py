@@ -1,1 +1,1 @@
-"""The report's sentences, in no particular format."""
+"""Sentences, by their place in a report: `opening`, its `warnings`, `captions`, then `notes`."""

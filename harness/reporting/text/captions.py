@@ -1,65 +1,37 @@
-"""What stands under a table to say how its figures were made, and the terms that it uses."""
+"""Under a table of scores: how its figures were made, and what is missing."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from dgbench.harness.reporting.text.words import count, direction, gap_unit, some
+from dgbench.harness.core.names import natural_order
+from dgbench.harness.reporting.text.notes import leaks
+from dgbench.harness.reporting.text.words import (
+    MOST_NOTES,
+    RULES,
+    capitalised,
+    count,
+    some,
+)
+from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
-from dgbench.harness.results.leaderboard.columns import Key
+from dgbench.harness.results.leaderboard.columns import AVERAGE, Key
 from dgbench.harness.results.leaderboard.rows import Row
-from dgbench.harness.results.metrics import STABLE_METRICS
-from dgbench.harness.results.scores import CONSTANT
-from dgbench.harness.results.stats.estimates import BY_PREDICTIONS, BY_SCORES, SEEDS_ONLY, Spread
+from dgbench.harness.results.metrics import STABLE_METRICS, WEIGHTED, WORST_GROUP
+from dgbench.harness.results.missing import ADVICE, NOT_PLANNED, UNDEFINED
+from dgbench.harness.results.scores.layout import MOST_DOMAINS
+from dgbench.harness.results.stats.estimates import Spread
 
-TERMS = {
-    "source-val": "Settings and checkpoints were chosen on validation data, without the target.",
-    "leave-one-out": "Settings and checkpoints were chosen by holding out each source in turn.",
-    "oracle": "Settings were chosen on a fifth of the target, which no real use allows.",
-    "Holm": "Holm's correction raises each p, so that a table of equal methods has only a 5% "
-    "chance of any finding.",
-    "Overlap": "Overlap is how often an example's nearest neighbour of its class, in another "
-    "domain, is the same object. Top-10 is how often that object is among the ten nearest, and "
-    "mean rank is its place, from 0.",
-    "True": "True is the share of the final matches that show their anchor's object.",
-    "Used": "Used is the share of the training examples that the final matches hold.",
-    "Drop": "Drop is how much worse the held-out average is than the validation average.",
+MEANINGS = {
+    "pooled": "Pooled scores all of a seed's held-out examples together.",
+    "p10": "P10 lies a tenth of the way from the worst domain to the best, by rank.",
 }
-RULES = {
-    "source-val": "Selection: source-val.",
-    "leave-one-out": "Selection: leave-one-out.",
-    "oracle": "Selection: oracle, which looked at the target to choose settings: not a fair "
-    "held-out result.",
-}
-KEPT_CHECKPOINT = "Scored at the chosen trial's best source-validation checkpoint."
-COVERS = {
-    SEEDS_ONLY: "those seeds alone, on this test set",
-    BY_SCORES: "those seeds and, from the scores alone, for the test set's size",
-    BY_PREDICTIONS: "those seeds and for the finite test set",
-}
-MAINS = {"average": "average", "pooled": "pooled", "worst": "worst-domain", "p10": "P10"}
 SPREADS = {"std": "standard deviation", "sem": "standard error", "ci": "95% t-interval"}
 POOL = (
     "Scored on {layer}, {split} split, among {candidates:,.0f} candidates per class. Chance: "
     "{chance_overlap:.1f}, {chance_top10_overlap:.1f} and {chance_mean_rank:.1f}."
 )
-
-
-def main_title(board: Leaderboard, metric: str) -> str:
-    """Such as "average accuracy"."""
-    kind = f"{MAINS[board.main(metric)[1]]} " * (len(board.domains(metric)) != 1)
-    return kind + board.facts(metric).title
-
-
-def validation_title(board: Leaderboard) -> str:
-    return "Validation" if board.cells[0].cell.validation_domains else "Source-validation"
-
-
-def floor_name(board: Leaderboard, metric: str) -> str:
-    label, _ = board.floor(metric) or (None, None)
-    if label == CONSTANT:
-        return "giving every example the same answer"
-    return f"{label} (the same answer for every example)" if label else "guessing"
 
 
 def seed_count(boards: Iterable[Leaderboard]) -> int:
@@ -87,29 +59,6 @@ def of_scores(boards: Sequence[Leaderboard], spread: Spread) -> str:
     return caption + merges
 
 
-def of_tests(board: Leaderboard, keys: Sequence[Key]) -> str:
-    facts, seeds = board.facts(keys[0][0]), len(board.layout.seeds)
-    start = f"{RULES[board.rule]} {gap_unit(facts)}"
-    if seeds == 1:
-        return f"{start} on one seed (n = 1), so no tests.{direction(facts)}"
-    used = {one.tested_on for key in keys for one in board.columns[key].values() if one.values}
-    least = next(text for tested_on, text in COVERS.items() if tested_on in used or not used)
-    return (
-        f"{start} over n = {seeds} seeds.{direction(facts)} Intervals and tests allow for {least}. "
-        f"{TERMS['Holm']} Intervals are not so corrected."
-    )
-
-
-def of_cost(board: Leaderboard) -> str:
-    costs = (trial.cost for row in board.rows for trial in row.runs if trial.state != "failed")
-    devices = sorted({cost.device for cost in costs} - {""})
-    return (
-        f"Totals over {count(len(board.layout.seeds), 'seed')}, whatever the selection rule, with "
-        "searches and with preparations such as phase 1. Device time is time multiplied by a "
-        "trial's GPUs, or else its CPUs." + f" Devices: {some(devices)}." * bool(devices)
-    )
-
-
 def pool_of(rows: Iterable[Row]) -> dict[str, Any]:
     """Where the rows' stable features were scored, with the mean pool size and chance levels."""
     scored = [own for row in rows for model in row.models if (own := model.record.stable_features)]
@@ -120,3 +69,72 @@ def pool_of(rows: Iterable[Row]) -> dict[str, Any]:
         **{key: ", ".join(sorted({getattr(s, key) for s in scored})) for key in ("layer", "split")},
         **{key: fmean(getattr(one, key) for one in scored) for key in numbers},
     }
+
+
+def on_splits(board: Leaderboard) -> Iterator[str]:
+    """What holds for all of its metrics."""
+    layout, first = board.layout, board.cells[0].cell
+    if layout.folds == 1:
+        sources = some(natural_order(first.sources))
+        yield f"Trained on {sources}." if layout.targets else "The given test split of each domain."
+    elif layout.folds < len(layout.targets):
+        yield f"{len(layout.targets):,} domains in {layout.folds} folds, each held out in turn."
+    if first.validation_domains:
+        names = some(natural_order(first.validation_domains))
+        yield f"Checkpoints and settings were validated on {names}, which nothing trained on."
+    if first.scored_on == "target_80":
+        yield "Scored on 80% of each target."
+    yield from leaks(layout.cells)
+    if any(score.missing == NOT_PLANNED for score in board.scores):
+        fix = f"add {board.rule} to the study's `selection` and run it again"
+        if board.from_domainbed:
+            fix = "sweep without --single_test_envs"
+        yield f"Not planned: this rule needs trials of its own. To get them, {fix}."
+
+
+def on_columns(board: Leaderboard, metric: str, keys: Collection[Key]) -> Iterator[str]:
+    """What they mean, and what is missing from them and why."""
+    meanings = [meaning for how, meaning in MEANINGS.items() if (metric, how) in keys]
+    if (metric, "pooled") in keys and board.layout.folds > 1:
+        meanings.insert(1, "It mixes the outputs of several models.")
+    if (domains := len(board.domains(metric))) > MOST_DOMAINS:
+        meanings.append(f"The CSV and JSON formats have each of the {domains:,} domains.")
+    if meanings and metric == board.headline:
+        yield " ".join(meanings)
+    beside = {name for name, _ in keys} - {metric}
+    if WEIGHTED in beside:
+        yield "Average weights the domains alike; Weighted weights groups by their training shares."
+    if WORST_GROUP in beside and len(board.layout.targets) > 1:
+        yield "Worst group is the mean over the targets of each one's worst class."
+    yield from on_undefined(board, metric)
+    gaps = defaultdict(list)
+    for row in board.rows:
+        average = board.columns[metric, AVERAGE][row.label]
+        for reason in sorted(set(average.gaps.values())) if average.values else []:
+            seeds = [str(seed) for seed, why in average.gaps.items() if why == reason]
+            gaps[f"seed{'s' * (len(seeds) > 1)} {some(seeds)} ({reason})"].append(row.label)
+    for gap, labels in gaps.items():
+        yield f"Missing from the average of {some(labels)}: {gap}."
+    shown = (one for key in keys for one in board.columns[key].values())
+    reasons = {why for one in shown for why in one.gaps.values()}
+    yield from (f"{capitalised(why)}: {ADVICE[why]}" for why in ADVICE if why in reasons)
+
+
+def on_undefined(board: Leaderboard, metric: str) -> Iterator[str]:
+    domains, title = board.domains(metric), capitalised(board.facts(metric).title)
+
+    def undefined_in(label: str) -> tuple[str, ...]:
+        return tuple(
+            d for d in domains if UNDEFINED in board.columns[metric, d][label].gaps.values()
+        )
+
+    by_domains = group_by((row.label for row in board.rows), undefined_in)
+    groups = [(own, labels) for own, labels in by_domains.items() if own]
+    for own, labels in groups[:MOST_NOTES]:
+        whose = "" if len(labels) == len(board.rows) else f" for {some(labels)}"
+        text = f"{title} is undefined{whose} in {len(own):,} of {count(len(domains), 'domain')}"
+        if len(own) < len(domains):
+            text += f" ({some(own, 5)}). Combinations of the domains' figures leave those out"
+        yield f"{text}."
+    if others := [label for _, labels in groups[MOST_NOTES:] for label in labels]:
+        yield f"It is also undefined in some domains for {some(others)}."

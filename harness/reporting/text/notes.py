@@ -1,94 +1,19 @@
-"""The notes under a table of figures, and those under all the tables."""
+"""What must be known beside the figures: failures, what was found in the data, what is outdated."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from dgbench.harness.core.index import Cell, Finding
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.reporting.report import Report
-from dgbench.harness.reporting.text.findings import doubts, first_sentence, leaks
-from dgbench.harness.reporting.text.words import MOST_NOTES, capitalised, count, some
+from dgbench.harness.reporting.text.words import MOST_NOTES, count, some
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
-from dgbench.harness.results.leaderboard.columns import AVERAGE, Key
 from dgbench.harness.results.leaderboard.rows import Row
-from dgbench.harness.results.metrics import WEIGHTED, WORST_GROUP
-from dgbench.harness.results.missing import ADVICE, NOT_PLANNED, UNDEFINED
-from dgbench.harness.results.scores.layout import MOST_DOMAINS
 from dgbench.harness.results.sources.folders import Results
 
-MEANINGS = {
-    "pooled": "Pooled scores all of a seed's held-out examples together.",
-    "p10": "P10 lies a tenth of the way from the worst domain to the best, by rank.",
-}
-
-
-def on_splits(board: Leaderboard) -> Iterator[str]:
-    """What holds for all of its metrics."""
-    layout, first = board.layout, board.cells[0].cell
-    if layout.folds == 1:
-        sources = some(natural_order(first.sources))
-        yield f"Trained on {sources}." if layout.targets else "The given test split of each domain."
-    elif layout.folds < len(layout.targets):
-        yield f"{len(layout.targets):,} domains in {layout.folds} folds, each held out in turn."
-    if first.validation_domains:
-        names = some(natural_order(first.validation_domains))
-        yield f"Checkpoints and settings were validated on {names}, which nothing trained on."
-    if first.scored_on == "target_80":
-        yield "Scored on 80% of each target."
-    yield from leaks(layout.cells)
-    if any(score.missing == NOT_PLANNED for score in board.scores):
-        fix = f"add {board.rule} to the study's `selection` and run it again"
-        if board.from_domainbed:
-            fix = "sweep without --single_test_envs"
-        yield f"Not planned: this rule needs trials of its own. To get them, {fix}."
-
-
-def on_columns(board: Leaderboard, metric: str, keys: Collection[Key]) -> Iterator[str]:
-    """What they mean, and what is missing from them and why."""
-    meanings = [meaning for how, meaning in MEANINGS.items() if (metric, how) in keys]
-    if (metric, "pooled") in keys and board.layout.folds > 1:
-        meanings.insert(1, "It mixes the outputs of several models.")
-    if (domains := len(board.domains(metric))) > MOST_DOMAINS:
-        meanings.append(f"The CSV and JSON formats have each of the {domains:,} domains.")
-    if meanings and metric == board.headline:
-        yield " ".join(meanings)
-    beside = {name for name, _ in keys} - {metric}
-    if WEIGHTED in beside:
-        yield "Average weights the domains alike; Weighted weights groups by their training shares."
-    if WORST_GROUP in beside and len(board.layout.targets) > 1:
-        yield "Worst group is the mean over the targets of each one's worst class."
-    yield from on_undefined(board, metric)
-    gaps = defaultdict(list)
-    for row in board.rows:
-        average = board.columns[metric, AVERAGE][row.label]
-        for reason in sorted(set(average.gaps.values())) if average.values else []:
-            seeds = [str(seed) for seed, why in average.gaps.items() if why == reason]
-            gaps[f"seed{'s' * (len(seeds) > 1)} {some(seeds)} ({reason})"].append(row.label)
-    for gap, labels in gaps.items():
-        yield f"Missing from the average of {some(labels)}: {gap}."
-    shown = (one for key in keys for one in board.columns[key].values())
-    reasons = {why for one in shown for why in one.gaps.values()}
-    yield from (f"{capitalised(why)}: {ADVICE[why]}" for why in ADVICE if why in reasons)
-
-
-def on_undefined(board: Leaderboard, metric: str) -> Iterator[str]:
-    domains, title = board.domains(metric), capitalised(board.facts(metric).title)
-
-    def undefined_in(label: str) -> tuple[str, ...]:
-        return tuple(
-            d for d in domains if UNDEFINED in board.columns[metric, d][label].gaps.values()
-        )
-
-    by_domains = group_by((row.label for row in board.rows), undefined_in)
-    groups = [(own, labels) for own, labels in by_domains.items() if own]
-    for own, labels in groups[:MOST_NOTES]:
-        whose = "" if len(labels) == len(board.rows) else f" for {some(labels)}"
-        text = f"{title} is undefined{whose} in {len(own):,} of {count(len(domains), 'domain')}"
-        if len(own) < len(domains):
-            text += f" ({some(own, 5)}). Combinations of the domains' figures leave those out"
-        yield f"{text}."
-    if others := [label for _, labels in groups[MOST_NOTES:] for label in labels]:
-        yield f"It is also undefined in some domains for {some(others)}."
+LEAKS = ("copies", "split_groups")
+MOST_DOUBTS = 8
 
 
 def on_report(report: Report) -> list[str]:
@@ -151,3 +76,53 @@ def _on_results(results: Results) -> Iterator[str]:
         )
     if unasked := results.unasked_trials():
         yield f"Trials left out, because no study now asks for them: {len(unasked)}."
+
+
+def findings(cells: Sequence[Cell]) -> list[str]:
+    return [*leaks(cells), *doubts(cells)]
+
+
+def leaks(cells: Iterable[Cell]) -> Iterator[str]:
+    """A sentence for each kind: that of the target that lost most, and the counts of the rest."""
+    found: dict[str, dict[str, Finding]] = defaultdict(dict)
+    for cell in cells:
+        for finding in cell.findings:
+            if finding.kind in LEAKS:
+                found[finding.kind][some(cell.targets, 3)] = finding
+    for by_target in found.values():
+        (target, most), *rest = sorted(by_target.items(), key=lambda pair: -(pair[1].count or 0))
+        counts = [f"{finding.count or 0:,}" for _, finding in rest]
+        text = first_sentence(most.message)
+        if len(rest) > 3:
+            span = " to ".join(dict.fromkeys([counts[-1], counts[0]]))
+            text += f" Likewise {span} for each of {len(rest):,} other targets."
+        elif rest:
+            each = (f"{count} for {name}" for count, (name, _) in zip(counts, rest, strict=True))
+            text += f" Likewise {', '.join(each)}."
+        yield f"With {target} held out: {text}" if target else text
+
+
+def doubts(cells: Iterable[Cell]) -> list[str]:
+    messages = (one.message for cell in cells for one in cell.findings if one.kind not in LEAKS)
+    texts = list(dict.fromkeys(map(first_sentence, dict.fromkeys(messages))))
+    if more := len(texts[MOST_DOUBTS:]):
+        texts[MOST_DOUBTS:] = [f"{more:,} more warnings are in `dgbench data check --all`."]
+    return texts
+
+
+def first_sentence(message: str) -> str:
+    """Without the files and rows that are listed under it."""
+    return message.partition("\n")[0].rstrip(":. ") + "."
+
+
+def outdated(causes: Sequence[str], subject: str = "This result") -> str | None:
+    why, fix = "; ".join(causes), "`dgbench run` on the results folder trains it again."
+    return f"{subject} is outdated: {why}. {fix}" if causes else None
+
+
+def outdated_rows(board: Leaderboard) -> Iterator[str]:
+    """A sentence for each cause."""
+    for cause in dict.fromkeys(cause for row in board.rows for cause in row.outdated):
+        labels = [row.label for row in board.rows if cause in row.outdated]
+        several = "Every row" if len(labels) == len(board.rows) else f"Each of {some(labels, 5)}"
+        yield outdated([cause], several if labels[1:] else labels[0]) or ""

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from dgbench.harness.core.records import UNDEFINED_SCORE
-from dgbench.harness.reporting.text.captions import floor_name, main_title
-from dgbench.harness.reporting.text.findings import outdated_rows
 from dgbench.harness.reporting.text.notation import Notation
-from dgbench.harness.reporting.text.words import MOST_NOTES, some
+from dgbench.harness.reporting.text.notes import outdated_rows
+from dgbench.harness.reporting.text.words import MOST_NOTES, floor_name, main_title, some
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.selection.models import Model

@@ -1,13 +1,36 @@
-"""Small phrases that all of the report shares."""
+"""The terms and the small phrases that all of the report shares."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dgbench.harness.core.index import Rule
 from dgbench.harness.core.records import MetricFacts
+from dgbench.harness.results.leaderboard import Leaderboard
+from dgbench.harness.results.scores import CONSTANT
 from dgbench.harness.results.sources.ablation import value_text
 
 MOST_NOTES = 5  # of one kind, for one row
+TERMS = {
+    "source-val": "Settings and checkpoints were chosen on validation data, without the target.",
+    "leave-one-out": "Settings and checkpoints were chosen by holding out each source in turn.",
+    "oracle": "Settings were chosen on a fifth of the target, which no real use allows.",
+    "Holm": "Holm's correction raises each p, so that a table of equal methods has only a 5% "
+    "chance of any finding.",
+    "Overlap": "Overlap is how often an example's nearest neighbour of its class, in another "
+    "domain, is the same object. Top-10 is how often that object is among the ten nearest, and "
+    "mean rank is its place, from 0.",
+    "True": "True is the share of the final matches that show their anchor's object.",
+    "Used": "Used is the share of the training examples that the final matches hold.",
+    "Drop": "Drop is how much worse the held-out average is than the validation average.",
+}
+RULES = {
+    "source-val": "Selection: source-val.",
+    "leave-one-out": "Selection: leave-one-out.",
+    "oracle": "Selection: oracle, which looked at the target to choose settings: not a fair "
+    "held-out result.",
+}
+KEPT_CHECKPOINT = "Scored at the chosen trial's best source-validation checkpoint."
+MAINS = {"average": "average", "pooled": "pooled", "worst": "worst-domain", "p10": "P10"}
 
 
 def count(n: int, noun: str) -> str:
@@ -53,3 +76,25 @@ def duration(seconds: float) -> str:
 
 def settings(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={value_text(value)}" for key, value in values.items())
+
+
+def main_title(board: Leaderboard, metric: str) -> str:
+    """Such as "average accuracy"."""
+    kind = f"{MAINS[board.main(metric)[1]]} " * (len(board.domains(metric)) != 1)
+    return kind + board.facts(metric).title
+
+
+def validation_title(board: Leaderboard) -> str:
+    return "Validation" if board.cells[0].cell.validation_domains else "Source-validation"
+
+
+def floor_name(board: Leaderboard, metric: str) -> str:
+    label, _ = board.floor(metric) or (None, None)
+    if label == CONSTANT:
+        return "giving every example the same answer"
+    return f"{label} (the same answer for every example)" if label else "guessing"
+
+
+def kept_models(rule: Rule) -> str:
+    """A trial keeps its predictions at the checkpoint that source-val chose."""
+    return f"Selection: {rule}." + f" {KEPT_CHECKPOINT}" * (rule != "source-val")

@@ -6,25 +6,33 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.reporting.answers import Answers
+from dgbench.harness.reporting.predictions import MOST_TARGETS, RowPredictions
+from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.tables.table import Column, Field, Table
 from dgbench.harness.reporting.text.notation import Notation
-from dgbench.harness.reporting.text.words import some
+from dgbench.harness.reporting.text.words import kept_models, some
 from dgbench.harness.results.leaderboard import Leaderboard
 
 MOST_CLASSES = 20
 OTHERS = "(others)"
 
 
-def recall(board: Leaderboard, rows: Iterable[Answers], whose: str) -> Iterator[Table]:
-    """Of each class, for each of the rows and each target."""
+def recall(report: Report, board: Leaderboard) -> Iterator[Table]:
+    """Of each class, for each row and each target."""
+    leader = report.leaders[board]
+    if board.cells[0].cell.task == "regression" or leader.frame.empty:
+        return
+    first, targets = leader.row.label, min(max(1, len(board.layout.targets)), MOST_TARGETS)
+    room = report.most_rows and max(2, report.most_rows // (4 * targets))
+    order = first, board.baseline or first, *board.ranking(board.headline), *board.by_label
+    labels = list(dict.fromkeys(order))[:room]
+    shown = (row for row in board.rows if row.label in labels)
+    rows = (leader if row is leader.row else RowPredictions(board, row) for row in shown)
     recalls = {
         (answers.row.label, target): 100 * own.groupby("label")["right"].mean()
         for answers in rows
         for target, own in answers.by_target()
     }
-    if not recalls:
-        return
     grid = pd.DataFrame(list(recalls.values()))
     classes = natural_order(grid.mean().nsmallest(MOST_CLASSES).index)
     columns = [
@@ -38,7 +46,10 @@ def recall(board: Leaderboard, rows: Iterable[Answers], whose: str) -> Iterator[
     caption = "The share of each class's examples that are labelled rightly, over the seeds."
     if len(classes) < grid.shape[1]:
         caption += f" These are the hardest {len(classes)} of {grid.shape[1]:,} classes."
-    yield Table("by_class", "Recall by class (%)", board, columns, f"{caption} {whose}", labels=2)
+    caption += f" {kept_models(board.rule)}"
+    cut = ["The leading methods. `dgbench report --table recall` has all."]
+    notes = cut * (len(labels) < len(board.rows))
+    yield Table("by_class", "Recall by class (%)", board, columns, caption, notes, labels=2)
 
 
 def confusion_shares(answers: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +68,8 @@ def confusion_shares(answers: pd.DataFrame) -> pd.DataFrame:
     return shares.reindex(pairs, fill_value=0).reset_index(name="share")
 
 
-def worst_examples(answers: Answers, whose: str) -> Iterator[Table]:
+def worst_examples(report: Report, board: Leaderboard) -> Iterator[Table]:
+    answers = report.leaders[board]
     if not (misses := answers.worst()):
         return
     frames = [miss.answers for miss in misses]
@@ -94,8 +106,9 @@ def worst_examples(answers: Answers, whose: str) -> Iterator[Table]:
             *[Column("Seeds wrong", counts)] * (seeds > 1),
         ]
     caption = caption if seeds > 1 else f"On seed {misses[0].model.cell.seed}."
-    caption += f" Wrong labels in the data often show up here. {whose}"
-    yield Table("mistakes", f"{name} of {answers.row.label}", answers.board, columns, caption)
+    caption += f" Wrong labels in the data often show up here. {kept_models(board.rule)}"
+    label = answers.row.label
+    yield Table("mistakes", f"{name} of {label}", board, columns, caption, about=label)
 
 
 def _texts(heading: str, texts: Iterable[str]) -> Column:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.reporting.frames import example_table
+from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.selection.models import Model
@@ -19,7 +21,7 @@ MOST_TARGETS = 12  # that get a panel each
 
 
 @dataclass(frozen=True)
-class Miss:
+class Mistake:
     """An example that was answered badly."""
 
     name: str  # its file or row, or else its place in the dataset
@@ -38,7 +40,7 @@ class Miss:
 
 
 @dataclass(frozen=True)
-class Answers:
+class RowPredictions:
     board: Leaderboard
     row: Row
 
@@ -67,7 +69,7 @@ class Answers:
             names = natural_order(map(str, groups.groups))
             yield from ((name, groups.get_group(name)) for name in names)
 
-    def worst(self) -> list[Miss]:
+    def worst(self) -> list[Mistake]:
         """By the mean over the seeds, so that one seed's accident does not lead."""
         if (frame := self.frame).empty:
             return []
@@ -84,10 +86,18 @@ class Answers:
             own = frame[frame["example"] == place]
             own = own[own["domain"] == domain]
             name = str(place if names is None else names[place].as_py())
-            misses.append(Miss(name, own, int(place), self.row.models[own["model"].iloc[0]]))
+            misses.append(Mistake(name, own, int(place), self.row.models[own["model"].iloc[0]]))
         return misses
 
 
-def leading_row(board: Leaderboard) -> Row:
-    """The one whose mistakes are shown."""
-    return board.by_label[next(iter(board.ranking(board.headline) or board.by_label))]
+def example_table(predictions: Predictions, **more: Any) -> pd.DataFrame:
+    """Each example's place, and by name its domain, label and prediction."""
+    names = np.array(predictions.classes + predictions.unseen_classes, object)
+    labels, said = predictions.labels, predictions.outputs.prediction
+    columns = {
+        "example": predictions.example,
+        "domain": np.array(predictions.domains, object)[predictions.domain],
+        "label": names[labels] if predictions.classes else labels,
+        "prediction": names[said] if predictions.classes else said,
+    }
+    return pd.DataFrame(columns | more)
