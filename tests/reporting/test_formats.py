@@ -44,7 +44,8 @@ def test_the_terminal_shows_labels_as_they_are(hostile):
 @pytest.mark.parametrize("width", [40, 80])
 def test_a_wide_table_fits_and_loses_no_figure(wide, width):
     text = render(wide.folder, width=width)
-    assert max(map(cell_len, text.splitlines())) <= width
+    lines = (line for line in text.splitlines() if not line.startswith("  dgbench"))  # a command
+    assert max(map(cell_len, lines)) <= width
     assert all(text.count(f"{11 + i}.0 ± 1.4") >= 2 for i in range(14))
 
 
