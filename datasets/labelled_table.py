@@ -59,10 +59,8 @@ class LabelledTable(TableFormat, Dataset):
 
     def advice_on(self, key: str) -> str:
         for name, value in self:
-            named = value if isinstance(value, list) else [value]
-            if name.endswith(("_column", "_columns")) and key in {
-                column_key(n or "") for n in named
-            }:
+            named = value if isinstance(value, list) else [value or ""]
+            if name.endswith(("_column", "_columns")) and key in map(column_key, named):
                 by_file = ", or give `path` a file for each domain" * (name == "domain_column")
                 return f"Name it in `{name}`{by_file}."
         return ""
@@ -143,7 +141,7 @@ class LabelledTable(TableFormat, Dataset):
             more = len(refusals) - FILES_NAMED
             others = [f"{more:,} more files cannot be read either."] * (more > 0)
             raise InputError("\n".join([*refusals[:FILES_NAMED], *others]))
-        return join_tables(tables) if len(tables) > 1 else tables.popitem()[1]
+        return join_tables(tables)
 
     def _leave_out(self, table: TableFile) -> TableFile:
         roles = self.roles()

@@ -65,13 +65,9 @@ class Manifest(LabelledTable, ImageDataset):
                 f"With `root: {printable(root)}`, the first image is found."
             )
         # As `image_folder` orders them, so that the order of the rows changes nothing.
-        keys = list(
-            zip(
-                described["domain"].tolist(),
-                (image_order(p.as_posix()) for p in paths),
-                strict=True,
-            )
-        )
+        keys = [
+            (d, image_order(p.as_posix())) for d, p in zip(described["domain"], paths, strict=True)
+        ]
         order = sorted(range(len(paths)), key=keys.__getitem__)
         files = self.image_files([paths[row] for row in order])
         return Examples(described.iloc[order].reset_index(drop=True), files, table.warnings)
@@ -85,11 +81,8 @@ class Manifest(LabelledTable, ImageDataset):
     @field_validator("path_template")
     @classmethod
     def _names_columns(cls, template: str | None, info: ValidationInfo) -> str | None:
-        if (
-            template is not None
-            and template_columns(template)
-            and info.data.get("path_column") != "path"
-        ):
+        is_named = info.data.get("path_column") != "path"
+        if template is not None and template_columns(template) and is_named:
             raise ValueError("give `path_column` or `path_template`, not both")
         return template
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -163,11 +164,8 @@ def _read(
     paths: Sequence[Path], format: TableFormat, named: dict[str, str], unwanted: set[str]
 ) -> TableFile:
     try:
-        tables = {
-            str(path): read_table(path, format, [*named.values()], keep=lambda k: k not in unwanted)
-            for path in paths
-        }
-        return join_tables(tables) if len(tables) > 1 else tables.popitem()[1]
+        read = partial(read_table, required=[*named.values()], keep=lambda k: k not in unwanted)
+        return join_tables({str(path): read(path, format) for path in paths})
     except InputError as error:
         lacking = [line for line in str(error).splitlines() if " has no column " in line]
         flags = " and ".join(f"--{part}" for part in named)

@@ -99,12 +99,8 @@ def _images(file: Path, column: str) -> Iterator[tuple[bytes | None, str | None]
         _opened(file) as parquet,
         under_way(f"images unpacked from {file.name}", 0, parquet.metadata.num_rows) as unpacked,
     ):
-        cells = (
-            cell
-            for batch in parquet.iter_batches(ROWS_AT_ONCE, columns=[column], use_threads=False)
-            for cell in batch.column(0).to_pylist()
-        )
-        for unpacked.done, cell in enumerate(cells):
+        batches = parquet.iter_batches(ROWS_AT_ONCE, columns=[column], use_threads=False)
+        for unpacked.done, cell in enumerate(c for b in batches for c in b.column(0).to_pylist()):
             yield (cell["bytes"], cell.get("path")) if isinstance(cell, dict) else (cell, None)
 
 

@@ -70,7 +70,7 @@ class ColumnErrors(list[str]):
 def names(table: TableFile, column: str) -> Cells:
     """A column that every row must fill. NA, 007 and 1.0 are names like any other."""
     written = _required(table, column)
-    return written.spread(_composed(written.cells))
+    return written.spread(written.cells.str.normalize("NFC"))  # macOS stores accents apart
 
 
 def labels(
@@ -84,7 +84,7 @@ def labels(
     `meanings` gives every label its class, or only those that would be taken for gaps.
     """
     written, meanings = table.spellings(column), meanings or {}
-    cells = _composed(written.cells)
+    cells = written.cells.str.normalize("NFC")
     declared, meant = is_one_of(cells, missing), is_one_of(cells, list(meanings))
     absent = cells.str.lower().isin(NOT_AVAILABLE) | cells.str.fullmatch(NEVER_A_NAME) | declared
     others = cells[~absent]
@@ -122,12 +122,10 @@ def domains(table: TableFile, column: str) -> Cells:
             f"Column '{column}' has '{cells[gaps].iloc[0]}' at {written.where(gaps)}, as programs "
             "write a gap. Write the domain's name in full there, or remove those rows."
         )
-    if (totals := cells.str.lower().isin(["total", "totals", "grand total", "sum"])).any() and (
-        written.count(totals) == 1
-    ):
-        raise InputError(
-            f"The row at {written.where(totals)} is a total, not an example. Remove it."
-        )
+    totals = cells.str.lower().isin(["total", "totals", "grand total", "sum"])
+    if written.count(totals) == 1:
+        where = written.where(totals)
+        raise InputError(f"The row at {where} is a total, not an example. Remove it.")
     return names(table, column)
 
 
@@ -180,7 +178,7 @@ def whole_numbers(cells: Cells) -> Cells:
 
 def categories(table: TableFile, column: str) -> "pd.Series[Any]":
     written = table.spellings(column)
-    cells = _composed(written.cells)
+    cells = written.cells.str.normalize("NFC")
     gaps = cells.isin(EMPTY) | is_one_of(cells, table.format.missing)
     return written.spread(whole_numbers(cells).mask(gaps).astype("category"))
 
@@ -234,10 +232,6 @@ def _required(table: TableFile, column: str) -> Spellings:
     return written
 
 
-def _composed(cells: Cells) -> Cells:
-    return cells.str.normalize("NFC")  # macOS stores accents apart
-
-
 def is_one_of(cells: Cells, values: Sequence[str]) -> "pd.Series[bool]":
     listed = whole_numbers(pd.Series(values, dtype=str)).str.lower()
     return (whole_numbers(cells).str.lower() if values else cells).isin(listed)
@@ -254,13 +248,10 @@ def _plain_numbers(table: TableFile, stored: "pd.Series[Any]") -> "pd.Series[flo
         cells = pc.if_else(pc.is_in(cells, pa.array(USUAL_GAPS, cells.type)), None, cells)
         if (values := _finite(cells)) is None:
             return None
-    if not table.format.decimal and _points_in_doubt(
-        table, pd.Series(pd.arrays.ArrowExtensionArray(cells))
-    ):
+    written = pd.Series(pd.arrays.ArrowExtensionArray(cells))
+    if not table.format.decimal and _points_in_doubt(table, written):
         return None
-    return pd.Series(
-        values.to_numpy(zero_copy_only=False), stored.index, name=stored.name, copy=False
-    )
+    return pd.Series(np.asarray(values), stored.index, name=stored.name, copy=False)
 
 
 def _finite(cells: pa.Array) -> "pa.Array | None":
@@ -308,7 +299,9 @@ def _decimal_mark(table: TableFile, cells: Cells) -> str:
     """The mark, where the file leaves no doubt: 1,234 alone could be either number."""
     if table.format.decimal:
         # So that a file with 2.107 for a fraction in one column and 316,1 in another can be read.
-        return "," if _has_only_decimal_commas(cells) else table.format.decimal
+        marked = cells[cells.str.contains("[.,]")]
+        in_doubt = marked.str.contains(".", regex=False) | marked.str.fullmatch(GROUPED)
+        return table.format.decimal if in_doubt.any() else ","
     if len(doubtful := cells[cells.str.fullmatch(WITH_COMMA)]):
         commas_may_group, reason = doubtful.str.fullmatch(GROUPED).all(), ""
         if commas_may_group != _points_may_group(cells):
@@ -321,11 +314,6 @@ def _decimal_mark(table: TableFile, cells: Cells) -> str:
         f"Column '{cells.name}' has {some_cells(doubtful.iloc[:1])}, which can be read in two ways"
         f'{reason}. Give the file\'s decimal mark, as `decimal: ","` or `decimal: "."`.'
     )
-
-
-def _has_only_decimal_commas(cells: Cells) -> bool:
-    marked = cells[cells.str.contains("[.,]")]
-    return not (marked.str.contains(".", regex=False) | marked.str.fullmatch(GROUPED)).any()
 
 
 def _points_may_group(cells: Cells) -> bool:

@@ -74,9 +74,8 @@ def days(table: TableFile, column: str) -> "pd.Series[float]":
             "2024-12-31 there, and keep to one `date_order`. List the value in `missing` if it "
             "stands for none, or else the column in `categorical_columns`."
         )
-    fitting = {
-        name: one for name, one in readings.items() if one.count() == readings[order].count()
-    }
+    most = readings[order].count()
+    fitting = {name: one for name, one in readings.items() if one.count() == most}
     for other, reading in fitting.items():
         if (differs := reading.notna() & (reading != readings[order])).any():
             raise InputError(

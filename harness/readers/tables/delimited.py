@@ -53,12 +53,9 @@ def read_delimited(
         breaks = _count(cells, "\n")
         lines += np.cumsum(breaks) - breaks
         # Two stray marks in an unquoted TSV would swallow the rows between them.
-        if (
-            format.quoted is None
-            and delimiter == "\t"
-            and (both := breaks * _count(cells, "\t")).any()
-        ):
-            raise _open_quote(source.name, lines[both > 0][0])
+        swallowed = lines[breaks * _count(cells, "\t") > 0] if delimiter == "\t" else []
+        if format.quoted is None and len(swallowed):
+            raise _open_quote(source.name, swallowed[0])
     named = max(place for place, title in enumerate(header) if title.strip()) + 1
     frame = cells.to_pandas(types_mapper=pd.ArrowDtype).set_axis(keys, axis=1).set_axis(lines)
     idle = is_idle(frame, header, wanted)
@@ -143,9 +140,8 @@ def _tidied(body: bytes, delimiter: str, quote: str, name: str, line: int) -> tu
     after = "" if delimiter == " " else " *"
     padded = rf" *(?:({quoted}){after}|({bare}))(?:(\n)|{mark})"
     text = pa.array([body.decode().removesuffix("\n") + "\n"], pa.large_string())
-    if rest := pc.replace_substring_regex(text, f"^(?:{padded})*", "", max_replacements=1)[
-        0
-    ].as_py():
+    rest = pc.replace_substring_regex(text, f"^(?:{padded})*", "", max_replacements=1)[0].as_py()
+    if rest:
         raise _open_quote(name, line + text[0].as_py().count("\n") - rest.count("\n"))
     tidy = pc.replace_substring_regex(text, padded, rf"\1\2{UNUSED_DELIMITER}\3")[0].as_py()
     return tidy.replace(f"{UNUSED_DELIMITER}\n", "\n").encode(), UNUSED_DELIMITER
@@ -181,24 +177,17 @@ def _cells(body: bytes, width: int, separator: str, quote: str) -> tuple[pa.Tabl
     widths = np.full(len(cells) + len(odd), width)
     if not odd:
         return cells, widths
-    places, mended = np.array([row.number - 1 for row in odd]), []
-    for place, row in zip(places, odd, strict=True):
-        text, spare = row.text, row.actual_columns - width
-        if spare > 0 and not "".join((parts := text.rsplit(separator, spare))[1:]).strip(
-            f" {quote}"
-        ):
-            text = parts[0]
-        else:
-            text, widths[place] = "" if spare > 0 else text + separator * -spare, width + spare
-        mended.append(f"{text}\n")
-    others, _ = _cells("".join(mended).encode(), width, separator, quote)
+    places = np.array([row.number - 1 for row in odd])
+    rows = list(csv.reader((row.text for row in odd), delimiter=separator, quotechar=quote))
+    widths[places] = [len(row if "".join(row[width:]).strip() else row[:width]) for row in rows]
+    even = ((row + [""] * width)[:width] for row in rows)
+    filled = pa.table([*map(pa.array, zip(*even, strict=True))], schema=schema)
     order = np.concatenate([np.delete(np.arange(len(widths)), places), places]).argsort()
-    return pa.concat_tables([cells, others]).take(order), widths
+    return pa.concat_tables([cells, filled]).take(order), widths
 
 
 def _count(cells: pa.Table, character: str) -> NDArray[np.int64]:
-    counts = [pc.count_substring(column, character) for column in cells.columns]
-    return np.asarray(np.sum(counts, axis=0), np.int64)
+    return np.asarray(sum(pc.count_substring(one, character).to_numpy() for one in cells.columns))
 
 
 def _open_quote(name: str, line: int) -> InputError:

@@ -72,9 +72,7 @@ class TableFile:
         return replace(self, frame=self.frame.assign(**{key: values}))
 
     def with_warnings(self, *warnings: str) -> Self:
-        table = replace(self, warnings=[*self.warnings, *warnings])
-        table._spellings.update(self._spellings)
-        return table
+        return replace(self, warnings=[*self.warnings, *warnings])
 
     def without_rows(self, unwanted: NDArray[np.bool_]) -> Self:
         ends = np.cumsum([len(file.frame) for file in self.files], dtype=int)
@@ -116,15 +114,11 @@ def read_table(
     if not len(frame):
         raise InputError(f"{path} has no rows.")
     for key, dtype in frame.dtypes.items():
-        if (
-            isinstance(dtype, pd.ArrowDtype)
-            and _is_compound(dtype.pyarrow_dtype)
-            and key not in lists
-        ):
-            reader = "parquet_images" if holds_images(dtype.pyarrow_dtype) else "embeddings"
+        if key not in lists and _is_compound(kind := getattr(dtype, "pyarrow_dtype", pa.null())):
+            reader = "parquet_images" if holds_images(kind) else "embeddings"
             raise InputError(
-                f"{path}: column '{key}' holds {dtype.pyarrow_dtype}, not numbers or text. List it "
-                f"in `drop_columns`, give its parts columns of their own, or use the dataset "
+                f"{path}: column '{key}' holds {kind}, not numbers or text. List it in "
+                "`drop_columns`, give its parts columns of their own, or use the dataset "
                 f"`{reader}`."
             )
     if unnamed := [key for key in frame if re.match(UNNAMED, str(key)) and key not in keys]:
@@ -136,7 +130,8 @@ def read_table(
 
 def join_tables(tables: Mapping[str, TableFile]) -> TableFile:
     """One table of several files, each under a name for messages."""
-    parts = list(tables.values())
+    if len(parts := list(tables.values())) == 1:
+        return parts[0]
     keys = dict.fromkeys(str(key) for table in parts for key in table.frame)
     lacking = [
         f"{name} lacks '{key}'"
@@ -178,11 +173,9 @@ def _from_workbook(source: TableSource, format: TableFormat, wanted: WantedColum
     tables = {}
     for sheet, whole in read_sheets(source, format, wanted).items():
         whole.index = places(name := f"{source.name}, sheet {sheet}", "row", whole.index)
-        tables[name] = replace(_of_text(whole, format, wanted), is_typed=True)
+        tables[name] = _of_text(whole, format, wanted)
     # Not as several files, which would each be read apart from the others.
-    return (
-        replace(join_tables(tables), files=(), is_typed=True) if len(tables) > 1 else tables[name]
-    )
+    return replace(join_tables(tables), files=(), is_typed=True)
 
 
 def _of_text(whole: pd.DataFrame, format: TableFormat, wanted: WantedColumns) -> TableFile:

@@ -19,9 +19,7 @@ class Spellings:
     @classmethod
     def of(cls, column: "pd.Series[str]") -> Self:
         codes, distinct = pd.factorize(column)
-        # Codes rise by first appearance, so the highest so far tells where each one starts.
-        end = codes.argmax() + 1 if len(codes) else 0
-        firsts = np.searchsorted(np.maximum.accumulate(codes[:end]), np.arange(len(distinct)))
+        firsts = np.flatnonzero(~pd.Series(codes).duplicated())
         cells = pd.Series(distinct.array, column.index[firsts], name=column.name)
         return cls(cells.str.strip(), codes, column.index)
 
@@ -36,8 +34,11 @@ class Spellings:
 
     def where(self, chosen: "pd.Series[bool]") -> str:
         """The first few rows that have one of these cells."""
-        rows = np.flatnonzero(chosen.to_numpy(bool)[self.codes])
-        return some(self.places[rows[:SHOWN]], len(rows))
+        return some_places(self.places, chosen.to_numpy(bool)[self.codes])
+
+
+def some_places(places: "pd.Index[str]", chosen: NDArray[np.bool_]) -> str:
+    return some(places[np.flatnonzero(chosen)[:SHOWN]], int(chosen.sum()))
 
 
 def some_cells(cells: "pd.Series[str]") -> str:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.tables.files import TableFile
-from dgbench.harness.readers.tables.format import SHOWN, column_key, some
+from dgbench.harness.readers.tables.format import column_key
+from dgbench.harness.readers.tables.sources import open_table
+from dgbench.harness.readers.tables.spellings import some_places
 
 ROWS_AT_ONCE = 256  # a block of this many turns from rows to columns within the CPU's cache
 
@@ -19,11 +20,9 @@ ROWS_AT_ONCE = 256  # a block of this many turns from rows to columns within the
 def read_vectors(path: Path) -> "pd.api.extensions.ExtensionArray":
     """A .npy file's rows as a table's column, so that they follow the table's rows."""
     try:
-        with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-    except FileNotFoundError as error:
-        raise InputError(f"There is no file {path}.") from error
-    except (OSError, ValueError) as error:
+        with open_table(path) as source:
+            array = np.lib.format.read_array(source.stream, allow_pickle=False)
+    except ValueError as error:
         raise InputError(
             f"Cannot read {path} as an array of numbers: {error}. Write it with numpy.save."
         ) from error
@@ -46,12 +45,12 @@ def vector_frame(table: TableFile, column: str) -> pd.DataFrame:
     if not width or (lengths != width).any():
         raise InputError(
             f"Column '{key}' must hold lists of one length, but has an empty one or another "
-            f"length at {_where(places, (lengths != width) | (lengths == 0))}."
+            f"length at {some_places(places, (lengths != width) | (lengths == 0))}."
         )
     rows = np.asarray(pc.list_flatten(lists)).reshape(-1, width)
     if (broken := ~np.isfinite(rows).all(axis=1)).any():
         raise InputError(
-            f"The embedding has a missing or infinite value at {_where(places, broken)}. "
+            f"The embedding has a missing or infinite value at {some_places(places, broken)}. "
             "Compute it again, or remove those rows."
         )
     by_column = np.empty(rows.shape, np.float32, order="F")
@@ -71,7 +70,3 @@ def _lists(cells: "pd.Series[Any]") -> pa.Array:
         f"Column '{cells.name}' must hold a list of numbers in every row, as Parquet and JSON "
         "Lines can. Beside a CSV file, give the embeddings as a .npy file."
     )
-
-
-def _where(places: "pd.Index[str]", chosen: NDArray[np.bool_]) -> str:
-    return some(places[np.flatnonzero(chosen)[:SHOWN]], int(chosen.sum()))
