@@ -16,7 +16,7 @@ from dgbench.harness.data.check.report import FEW_CLASSES, look_like_amounts
 from dgbench.harness.readers.images.folders import IMAGE_SUFFIXES, subfolders
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.dates import holds_dates
-from dgbench.harness.readers.tables.features import AMOUNT, DIGITS, FEW, read_feature
+from dgbench.harness.readers.tables.features import AMOUNT, DIGITS, FEW, read_feature, tells_time
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import some
 from dgbench.harness.starter.id_columns import Column, IdColumns, find_ids, is_named
@@ -24,6 +24,7 @@ from dgbench.harness.starter.id_columns import Column, IdColumns, find_ids, is_n
 SAMPLE = 1000  # cells that show what kind a column is
 OFTEN = 0.25
 SENTENCE = 6  # words; people's names and addresses have fewer
+UNREAD_TIMES = "has times that cannot be read: write them as 2024-12-31 to use them"
 MEASURE = f"[(<>~]?{DIGITS}[)]?(?: ?[^0-9 ]{{1,8}})?|{AMOUNT}"  # such as 3 kg
 
 
@@ -171,6 +172,7 @@ def _is_prose(table: TableFile, key: str) -> bool:
     return bool(
         wordy
         and not holds_dates(table, key)
+        and not tells_time("", cells)
         and cells.nunique() > max(len(cells) / 4, min(len(cells) / 2, FEW_CLASSES))
     )
 
@@ -200,7 +202,8 @@ def _settle_features(
             elif len(cells) <= min(MAX_CATEGORIES, len(labels) / 2):
                 codes.append(key)  # such as 18-24 and 25-34
             else:
-                dropped[key] = "is like an id or free text"
+                is_time = tells_time(key, cells)
+                dropped[key] = UNREAD_TIMES if is_time else "is like an id or free text"
     numbered = labels.to_numpy() if labels.dtype == float else pd.factorize(labels)[0]
     labelled = np.flatnonzero(labels.notna())
     kept = []

@@ -16,17 +16,25 @@ from numpy.typing import NDArray
 
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.hashing import random_stream
-from dgbench.harness.readers.tables.features import FEW, NAMES_A_TIME
+from dgbench.harness.readers.tables.features import FEW, tells_time
 
 WHO = (
     "patient|subject|subj|participant|person|individual|respondent|user|customer|client|"
     "member|student|employee|speaker|author|reviewer|donor|animal|household|family|account|"
     "case|record|sample|specimen|lesion|encounter|passenger|row|serial"
 )
-NAMES_SOMEONE = re.compile(rf"(?:.*[\W_])?(?:{WHO}|pat|pt)[\W_]*(?:id|no|nr|nbr|num|number)\W*|mrn")
+KINDS = (
+    "product|item|sku|brand|make|model|category|type|kind|genre|species|drug|diagnosis|occupation|"
+    "job|department|team|city|town|neighbou?rhood|district|county|region|state|country|zip|postcode"
+)
+SOMEONES = rf"(?:.*[\W_])?(?:{WHO}|pat|pt)[\W_]*"
+NAMES_SOMEONE = re.compile(rf"{SOMEONES}(?:id|no|nr|nbr)\W*|mrn")
+MAY_COUNT = re.compile(rf"{SOMEONES}(?:num|number)\W*")  # which patient, or how many
 MAY_NAME_SOMEONE = re.compile(rf"(?:{WHO})[\W_]*(?:code|key|name)?")
+NAMES_A_KIND = re.compile(rf".*(?:{KINDS})(?:[\W_]*(?:name|code))?")
 NAMES_AN_ID = re.compile(r"(?:.*[\W_])?(?:u?u?id|guid|pid|identifier)|id[\W_].*|index|idx|key")
 FEW_ROWS = 12  # of one value, on average: beyond that it may well be a category
+CLUSTER = 30  # the same, for what lies within one domain, such as a school
 ENOUGH = 10  # values that repeat, to tell anything from
 MOST_PAIRS, MOST_WITNESSES = 5000, 30
 EXPECTED_TIES = 4  # a measurement would have none in one table of fifty
@@ -108,44 +116,51 @@ class _Rows:
     def is_id(self, key: str) -> bool:
         values = self.table[key]
         sizes = values.value_counts().loc[lambda counts: counts > 0]
+        is_number, may_count = values.dtype == float, bool(MAY_COUNT.fullmatch(key))
         is_small = (sizes**2).sum() <= FEW_ROWS * sizes.sum()
         is_nested = len(sizes) > self.domains.nunique() and _is_nested(values, self.domains)
+        if NAMES_SOMEONE.fullmatch(key) or (may_count and not is_number):
+            return bool(len(sizes) >= ENOUGH / 2 or sizes.max() == 1)
         if len(sizes) <= FEW:
-            is_someone = NAMES_SOMEONE.fullmatch(key) or (
-                is_nested and MAY_NAME_SOMEONE.fullmatch(key)
+            is_apart = is_nested or (may_count and _is_in_runs(values, self.domains))
+            is_someone = (may_count or MAY_NAME_SOMEONE.fullmatch(key)) and is_apart
+            return bool(
+                (is_named(key) and sizes.max() == 1) or (is_someone and len(sizes) >= ENOUGH / 2)
             )
-            is_serial = is_named(key) and sizes.max() == 1
-            return bool(is_serial or (is_someone and len(sizes) >= ENOUGH / 2))
-        if NAMES_SOMEONE.fullmatch(key):
-            return True
         if _is_nested(self.domains, values) and not is_small:
             return False  # it describes the domains
         if is_named(key) and (is_small or is_nested or len(sizes) > MAX_CATEGORIES):
             return True
-        is_number = values.dtype == float
+        if tells_time(key, values):
+            return False
         if not is_number and sizes.max() == 1:
             return True
-        if is_number and NAMES_A_TIME.search(key):
+        if (
+            self.may_measure
+            and NAMES_A_KIND.fullmatch(key)
+            and not (is_number and sizes.max() == 1)
+        ):
             return False
-        if is_number and not _within(values, self.domains).dropna().duplicated().any():
-            is_numbering = _is_in_blocks(values, self.domains) or (
-                _is_dense(values) if sizes.max() == 1 else _rises(values, self.domains)
-            )
-            if is_numbering and not self._measures(values):
-                return True
-        if (sizes > 1).sum() < ENOUGH:
-            return False
-        label = next(likeness := self.likeness(key))
-        if label <= 0.5 and not (is_small or is_nested or is_named(key)):
-            return False
-        features = list(likeness)
+        if is_number and self._is_numbering(values, may_count and (is_nested or _is_even(values))):
+            return True
+        label, *features = self.likeness(key, within=may_count and not is_small)
+        if is_number and self._measures(values):
+            label = 0  # a count that decides the label is alike in it too
         typical = float(np.median(features)) if len(features) > 1 else 0
-        if is_nested:
-            is_alike = max([label, *features]) > 0
-            return not is_number or is_alike or not self._measures(values, in_file_order=False)
-        if is_small:
-            return label > 0.5 or typical > 0.25
-        return typical > 0.5 or (is_named(key) and label > 0.5)
+        if may_count or (is_nested and sizes.mean() <= CLUSTER):
+            return max(label, typical) > 0 or (is_nested and max(features, default=0) > 0)
+        if not is_small:
+            return label > 0.5 and (typical > 0.5 or is_nested or is_named(key))
+        are_words = not is_number and sizes.index.astype(str).str.contains(r"\d").mean() < 0.5
+        return (all if are_words else any)([label > 0.5, typical > 0.25])
+
+    def _is_numbering(self, values: Column, is_likely: bool) -> bool:
+        """Whether no number stands twice in a domain, in a way that a measurement would not."""
+        if not (is_likely or _within(values, self.domains).dropna().duplicated().any()):
+            is_likely = _is_in_blocks(values, self.domains) or (
+                _is_dense(values) if values.dropna().is_unique else _rises(values, self.domains)
+            )
+        return is_likely and not self._measures(values)
 
     def is_numbered_anew(self, key: str) -> bool:
         """Whether patient 1 of one hospital has nothing in common with patient 1 of the next."""
@@ -160,9 +175,8 @@ class _Rows:
         """
         values = self.table[key]
         values = _within(values, self.domains) if within else values
-        codes = pd.factorize(values, sort=self.may_measure and not is_id and values.dtype == float)[
-            0
-        ]
+        is_ordered = self.may_measure and not is_id and values.dtype == float
+        codes = pd.factorize(values, sort=is_ordered)[0]
         order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
         starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
         pairs = np.flatnonzero(np.diff(starts) > 1)
@@ -173,9 +187,9 @@ class _Rows:
         yield _agreement(self.labels, trios) or 0.0
         yield from (one for column in witnesses if (one := _agreement(column, trios)) is not None)
 
-    def _measures(self, values: Column, in_file_order: bool = True) -> bool:
+    def _measures(self, values: Column) -> bool:
         """Whether the label follows it within domains, and not just as the file was sorted."""
-        if in_file_order and _rises(values, self.domains):
+        if _rises(values, self.domains):
             return False
         ranks = values.groupby(self.domains).rank(pct=True)
         labels = self.labels
@@ -188,6 +202,8 @@ class _Rows:
 
 def _agreement(column: Column, trios: NDArray[np.intp]) -> float | None:
     """How much nearer the first rows are to the second than to the third; 0 if it may be chance."""
+    if trios.shape[1] < ENOUGH:
+        return None
     cells = column.iloc[trios.ravel()]
     if column.dtype == float:
         first, second, third = cells.rank(na_option="top").to_numpy().reshape(3, -1)
@@ -198,7 +214,7 @@ def _agreement(column: Column, trios: NDArray[np.intp]) -> float | None:
     if not far.any():
         return None
     gain = far - near
-    is_sure = len(gain) >= ENOUGH and gain.mean() > SURE * gain.std() / np.sqrt(len(gain))
+    is_sure = gain.mean() > SURE * gain.std() / np.sqrt(len(gain))
     return float(gain.mean() / far.mean()) if is_sure else 0.0
 
 
@@ -218,6 +234,17 @@ def _is_dense(values: Column) -> bool:
     return bool(
         np.count_nonzero(gaps <= 10) / 20 >= EXPECTED_TIES or 0 < len(gaps) == (gaps == 1).sum()
     )
+
+
+def _is_even(values: Column) -> bool:
+    """Whether numbers are all different and of about one length, as counts seldom are."""
+    return values.dropna().is_unique and bool(values.max() <= 3 * values.median())
+
+
+def _is_in_runs(values: Column, domains: Column) -> bool:
+    """Whether the rows of each value stand together in the file."""
+    groups = _within(values, domains).sort_index().dropna()
+    return bool((groups.diff() != 0).sum() == groups.nunique() <= len(groups) / 4)
 
 
 def _is_in_blocks(values: Column, domains: Column) -> bool:

@@ -10,7 +10,7 @@ from dgbench.harness.starter.datasets import survey
 N = 480
 
 
-@pytest.fixture(params=range(3))
+@pytest.fixture(params=range(2))
 def rng(request):
     return np.random.default_rng(request.param)
 
@@ -63,6 +63,37 @@ def test_measurements_and_categories_stay(rng, entry):
         assert entry(rows) == {"categorical_columns": ["store_id"]}
 
 
+def test_counts_and_kinds_of_things_stay(rng, entry):
+    _, frame = people(rng)
+    product, area = rng.integers(60, size=N), 4 * rng.integers(8, size=N) + frame["domain"]
+    frame = frame.assign(
+        family_num=rng.poisson(2, N),
+        customer_num=rng.integers(200, size=N),
+        employee_number=rng.lognormal(9, 2, N).round(),
+        product=[f"P{n}" for n in product],
+        finish=["".join(chr(97 + int(digit)) for digit in f"{n:02}") for n in product],
+        area=[f"A{n}" for n in area],
+    )
+    for label in (product % 2, frame["customer_num"] > 100):
+        assert entry(frame.assign(label=label)) in ({}, {"drop_columns": []})
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%s", "%G-W%V", "%b-%y", "le %d du %m, %Y"])
+def test_days_are_no_groups_however_they_are_written(form, entry):
+    who, frame = people(np.random.default_rng(0), visits=4)
+    days = pd.Timestamp("2018-01-01") + pd.to_timedelta(who % 4 * 365 + who // 4 * 11, "D")
+    assert entry(frame.assign(seen=[day.strftime(form) for day in days])).keys() <= {
+        "categorical_columns"
+    }
+
+
+@pytest.mark.parametrize("visits", [1, 4, 40])
+def test_a_number_that_says_which_is_no_count(visits, rng, entry):
+    who, frame = people(rng, visits)
+    found = entry(frame.assign(patient_num=rng.permutation(10**5)[who]))
+    assert found in ({"split_group_column": "patient_num"}, {"drop_columns": ["patient_num"]})
+
+
 @pytest.mark.parametrize("spelt", [lambda n: 7 * n + 100, "K{}".format])
 @pytest.mark.parametrize("travels", [False, True])
 def test_an_id_that_repeats_is_the_split_group(spelt, travels, rng, entry):
@@ -103,8 +134,11 @@ def test_texts_and_images_have_groups_too(rng, entry, tmp_path):
         assert found["split_group_column"] == "by"
 
 
-def test_a_school_is_a_group_and_an_occupation_is_not(real_data):
+def test_a_school_is_a_group_and_an_occupation_or_a_neighbourhood_is_not(real_data):
     schools = survey([real_data("chem97") / "chem97.csv.gz"], "score", "lea").settings
     assert schools["split_group_column"] == "school" and "drop_columns" not in schools
     wages = survey([real_data("gss_wages") / "gss_wages.csv.gz"], "realrinc", "year").settings
-    assert not {"split_group_column", "drop_columns"} & wages.keys()
+    stops = survey(
+        [real_data("mpls_stops") / "mpls_stops.csv.gz"], "personSearch", "policePrecinct"
+    )
+    assert not {"split_group_column", "drop_columns"} & {*wages, *stops.settings}

@@ -19,17 +19,20 @@ MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", 
 MONTH = f"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 DAY, YEAR, GAP = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d{4}|\d\d)", "[-/., ]*"
 DATES = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}",
+    r"\d{4}[-/._ ]\d\d?[-/._ ]\d\d?|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d\d?[_ ]\d\d?[_ ]\d{4}",
+    r"\d{4}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?",
+    r"\d{4}[-/_ ]?(?:q[1-4]|w\d\d(?:-[1-7])?)|q[1-4][-/_ ]?\d{4}",  # quarters and ISO weeks
     rf"\d\d?[-/]\d\d?[-/]{YEAR}|\d\d?\. ?\d\d?\. ?{YEAR}",
     rf"{DAY}{GAP}{MONTH}{GAP}{YEAR}|{MONTH}{GAP}{DAY}[-/., ]+{YEAR}",
     rf"{MONTH}{GAP}\d{{4}}|\d{{4}}{GAP}{MONTH}(?:{GAP}{DAY})?",
 )
 WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?))?"
-MOMENT = rf"^{WEEKDAY}(?P<date>{'|'.join(DATES)})(?:(?:t|:|,? +(?:at )?)(?P<clock>{CLOCK}))?$"
+DATE = f"{WEEKDAY}(?P<date>{'|'.join(DATES)})"
+MOMENT = rf"^(?:{DATE})?(?:(?:^|[t:_]|,? +(?:at )?)(?P<clock>{CLOCK}))?$"
 
 PLAIN = ("%Y %m %d", "%Y %m", "%m %Y", "%d M%m %Y", "%d M%m %y", "M%m %d %Y", "M%m %d %y")
-PLAIN_FORMATS = (*PLAIN, "M%m %Y", "%Y M%m %d", "%Y M%m")  # M7 stands for July's name
+PLAIN_FORMATS = (*PLAIN, "M%m %Y", "%Y M%m %d", "%Y M%m", "%G W%V %u")  # M7 stands for July's name
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 GAPS = (*NOT_AVAILABLE, "nat")
 EITHER_CENTURY = range(2030, 2069)  # spreadsheets take 30 for 1930, and programs for 2030
@@ -68,6 +71,8 @@ def days(table: TableFile, column: str) -> "pd.Series[float]":
     times = "1970-01-01 " + clocks.cells.str.replace(",", ".").str.upper()
     hours = _since_epoch(pd.to_datetime(times, format="mixed", utc=True, errors="coerce"))
     values = dates.spread(_since_epoch(readings[order])) + clocks.spread(hours).to_numpy()
+    if (dates.cells == "").all():  # times of day alone
+        values = clocks.spread(hours.mask(clocks.cells == ""))
     if len(stray := cells[cells.notna() & values.isna()]):
         raise InputError(
             f"Column '{column}' holds dates, but has {some_cells(stray)}. Write a date such as "
@@ -103,7 +108,10 @@ def _readings(dates: Cells, given: str | None) -> dict[str, "pd.Series[pd.Timest
     fields = dates.str.replace(r"(\d)(?:st|nd|rd|th)", r"\1", regex=True)
     for number, name in enumerate(MONTHS, 1):
         fields = fields.str.replace(f"{name}[a-z]*", f" M{number} ", regex=True)
-    fields = fields.str.replace("[-/., ]+", " ", regex=True).str.strip()
+    for quarter in range(4):
+        fields = fields.str.replace(f"q{quarter + 1}", f" M{3 * quarter + 1} ")
+    fields = fields.str.replace(r"(w\d\d)$", r"\1-1", regex=True).str.replace("w", " W")
+    fields = fields.str.replace("[-/.,_ 年月日년월일]+", " ", regex=True).str.strip()
     orders = [given] if given else list(ORDERS)
     # 28/07/22 could be in 2028, but not among many such years with a few days of the month.
     if not given and fields.str[:2].nunique() > fields.str[-2:].nunique():

@@ -9,7 +9,7 @@ import pandas as pd
 from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.tables import columns
-from dgbench.harness.readers.tables.dates import days, holds_dates
+from dgbench.harness.readers.tables.dates import MONTH, days, holds_dates
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.spellings import some_cells
 
@@ -17,6 +17,11 @@ FEW = 20  # up to this many values may all differ by chance
 NAMES_A_TIME = re.compile(
     r"(?<![a-z])(?:year|yr|month|week|day|date|hour|time|epoch|t|ts)s?(?![a-z])|stamp"
 )
+NAMES_AN_EVENT = re.compile(r"[\W_](?:at|on)$|date$|time$|^(?:dob|period|quarter)$")
+# However the rest is written: a year among short numbers, a month's name, or the time of day.
+YEAR_IN_TEXT = r"(?:\d\d?\D+|\D+\W)*(?:19|20)\d\d(?:[01]\d[0-3]\d)?(?:\D+\d\d?)*\D*"
+LIKE_A_TIME = rf"{YEAR_IN_TEXT}|{MONTH}\W*\d\d?|\d\d?\W*{MONTH}|.*\d:\d\d(?:\D.*)?"
+UNIX_TIMES = (6e8, 2.2e9)  # seconds, from 1989 to 2039
 DIGITS = "[-+]?[0-9][0-9.,' \xa0\u202f]*"
 CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|BRL|MXN|RUB|KRW|SEK|NOK|DKK|PLN|ZAR|SGD|HKD"
 CURRENCY = CODES + "|[A-Za-z]{0,3}[$¢-¥\u20a0-\u20bf]|(?:Rs|Rp|RM|kr|Kr|Fr|zł|Kč)[.]?"
@@ -49,6 +54,21 @@ def read_feature(table: TableFile, key: str, categorical: bool) -> "pd.Series[An
             "List it in `drop_columns`."
         )
     return values
+
+
+def tells_time(key: str, values: "pd.Series[Any]") -> bool:
+    """Whether numbers or words say when, by their name or their form, though not read as dates."""
+    known = values.dropna().drop_duplicates().head(10 * columns.HEAD)
+    if NAMES_A_TIME.search(key) or NAMES_AN_EVENT.search(key):
+        return True
+    if values.dtype != float:
+        return bool(known.astype(str).str.lower().str.fullmatch(LIKE_A_TIME).mean() > 0.9)
+    digits = known.map("{:.0f}".format).astype(str)
+    is_calendar = digits.str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-3]\d+)?")
+    is_unix = any(
+        (known / unit).between(*UNIX_TIMES).all() and known.std() > 1e5 * unit for unit in (1, 1000)
+    )
+    return is_unix or bool(is_calendar.all() and digits.str[4:6].nunique() > 1)
 
 
 def counts_rows(table: TableFile, key: str, values: "pd.Series[Any]") -> bool:

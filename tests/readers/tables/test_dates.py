@@ -34,6 +34,19 @@ def test_a_date_is_its_days_since_1970(form, read):
     assert found == pytest.approx([*expected, np.nan, np.nan], abs=1e-9, nan_ok=True)
 
 
+@pytest.mark.parametrize(
+    ("cell", "days"),
+    [
+        *((cell, 33) for cell in ("1970_02_03", "1970 2 3", "1970年2月3日", "1970-W06-2")),
+        *((cell, 90) for cell in ("1970Q2", "Q2 1970")),
+        ("1970-W02", 4),
+        ("6:00 PM", 0.75),
+    ],
+)
+def test_rarer_forms_are_times_too(cell, days, read):
+    assert read([cell, ""]) == pytest.approx([days, np.nan], nan_ok=True)
+
+
 def test_zones_are_told_apart(read):
     cells = [
         "1970-01-02T06:00+06:00",
