@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.coded_table import number
 from dgbench.harness.data.messages import quoted
 
@@ -41,11 +42,23 @@ def is_case_meant(
 
 
 def merge_spellings(table: pd.DataFrame) -> list[str]:
-    """Gives each domain and class its commonest spelling, in place, and says what changed."""
+    """Gives each domain, class and id one spelling, in place, and says what changed."""
     found = list(_merge(table, "domain", "Domain"))
     if not pd.api.types.is_float_dtype(table["label"]):
         found += _merge(table, "label", "Class")
+    for column, noun in (("split_group", "Split group"), ("object", "Object")):
+        codes, names = number(table[column]) if column in table else (np.arange(0), [])
+        found += _renamed(table, column, noun, codes, names, first_spellings(names))
     return found
+
+
+def first_spellings(ids: list[str]) -> Indices:
+    """For each id, the place of the first like it, as P007 and p-7, or 00007 and 7, are."""
+    keys = pd.Series(ids, dtype=str).str.normalize("NFKC").str.lower()
+    keys = keys.str.replace("^[ ']+|[\u200b\ufeff]", "", regex=True).str.strip()
+    keys = keys.str.replace(r"([a-z])[-_ ]+([0-9])", r"\1\2", regex=True)
+    keys = keys.str.replace(r"(^|[^0-9.])0+([0-9])", r"\1\2", regex=True)
+    return np.flatnonzero(~keys.duplicated())[pd.factorize(keys)[0]]
 
 
 def _merge(table: pd.DataFrame, column: str, noun: str) -> Iterator[str]:
@@ -63,15 +76,22 @@ def _merge(table: pd.DataFrame, column: str, noun: str) -> Iterator[str]:
     kept = np.arange(len(names))
     for places in _alike(names, keep_case).values():
         kept[places] = min(places, key=lambda p: (-sizes[p], len(names[p]), names[p]))
+    yield from _renamed(table, column, noun, codes, names, kept)
+
+
+def _renamed(
+    table: pd.DataFrame, column: str, noun: str, codes: Indices, names: list[str], kept: Indices
+) -> Iterator[str]:
+    """Puts the name at its place in `kept` for each name."""
     if not len(changed := np.flatnonzero(kept != np.arange(len(names)))):
         return
-    table[column] = pd.Series(names, dtype=str).array.take(
-        np.append(kept, -1)[codes], allow_fill=True
-    )
+    spelt = np.array([*(names[place] for place in kept), None], object)
+    table[column] = pd.Series(spelt[codes], table.index, table[column].dtype)
+    count = np.isin(codes, changed).sum()
     pairs = [f"{quoted(names[p])} as {quoted(names[kept[p]])}" for p in changed[:PAIRS_SHOWN]]
     more = f", and {len(changed) - PAIRS_SHOWN:,} more" if len(changed) > PAIRS_SHOWN else ""
     yield (
-        f"{noun} names that are spelt in several ways count as one, in {sizes[changed].sum():,} "
+        f"{noun} names that are spelt in several ways count as one, in {count:,} "
         f"examples: {', '.join(pairs)}{more}. If they are different, rename one."
     )
 

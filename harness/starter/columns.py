@@ -13,6 +13,7 @@ from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.check.label_leakage import leaking_columns
 from dgbench.harness.data.check.report import FEW_CLASSES, look_like_amounts
+from dgbench.harness.data.spelling import first_spellings
 from dgbench.harness.readers.images.folders import IMAGE_SUFFIXES, subfolders
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.dates import holds_dates
@@ -240,7 +241,9 @@ def _plain_values(table: TableFile, key: str) -> Column:
     with contextlib.suppress(InputError):
         if not ((values := columns.numbers(table, key)).abs() > 2**53).any():
             return values.reset_index(drop=True)
-    return columns.ids(table, key).astype("category").reset_index(drop=True)
+    codes, names = pd.factorize(columns.ids(table, key))
+    same = np.append(first_spellings(names.tolist()), -1)[codes]
+    return pd.Series(pd.Categorical.from_codes(same, names)).cat.remove_unused_categories()
 
 
 def _are_amounts(table: TableFile, key: str) -> bool:

@@ -106,6 +106,12 @@ def test_an_id_that_repeats_is_the_split_group(spelt, travels, rng, entry):
     assert entry(frame) == {"split_group_column": "ref", "drop_columns": ["visit_id"]}
 
 
+def test_an_id_repeats_though_each_visit_spells_it_anew(rng, entry):
+    who, frame = people(rng, visits=2)
+    ids = [f"P{n:04}" if row % 2 else f"p{n}" for row, n in enumerate(who)]
+    assert entry(frame.assign(ref=ids)) == {"split_group_column": "ref"}
+
+
 def test_the_widest_of_nested_ids_is_the_group(rng, entry):
     who, frame = people(rng, visits=2)
     found = entry(frame.assign(patient_id=who, family_id=who % 80))

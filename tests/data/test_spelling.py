@@ -40,6 +40,15 @@ def test_classes_that_only_look_alike_stay_apart(names):
     assert set(table["label"]) == set(names) and messages == []
 
 
+@pytest.mark.parametrize("column", ["split_group", "object"])
+def test_an_id_is_one_however_it_is_spelt(column):
+    ids = ["P007", "p007", "P007 ", "P-7", "00007", "7", "70", "1-23", "12-3", "1.05", "1.5", None]
+    table = pd.DataFrame({"domain": "p", "label": "a", column: pd.Series(ids, dtype=object)})
+    (message,) = merge_spellings(table)
+    assert table[column].tolist() == [*["P007"] * 4, "00007", "00007", *ids[6:]]
+    assert "in 4 examples: 'p007' as 'P007'" in message
+
+
 def test_letters_are_one_class_where_each_domain_has_its_own_case():
     table = pd.DataFrame({"domain": list("ppppqq"), "label": ["a", "b", "a", "b", "A", None]})
     merge_spellings(table)
