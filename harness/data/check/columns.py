@@ -1,7 +1,7 @@
 """Feature columns that a model cannot take as they are written, or that a target has otherwise."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ UNSEEN_SHARE, UNSEEN_ROWS = 0.05, 5  # of a domain; fewer are the rare categorie
 EMPTY_SHARE = 0.95  # of a domain
 BY_CHANCE = 1e-6  # so small, as there may be thousands of domains
 FAR = 10  # times the range of the usual values; a merely skewed column stays nearer
+LEAP = 1000  # times farther out than the next label: no tail is that thin
 ONE_BY_ONE = 3  # columns with findings of a kind; more are listed under one title
 VALUES_SHOWN = 3
 SAMPLE = 10_000  # rows that show where each domain lies
@@ -42,7 +43,7 @@ def column_findings(data: CountedData, rows: Rows) -> Iterator[str]:
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for name, column in rows.frame.items():
         if pd.api.types.is_numeric_dtype(column):
-            of_column = _of_numbers(data, column, rows.standardize)
+            of_column = _of_numbers(data, column, rows)
         else:
             of_column = _of_categories(data, column)
         for kind, text in of_column:
@@ -68,6 +69,19 @@ def label_codes(data: CountedData) -> Iterator[str]:
         )
 
 
+def absurd_labels(data: CountedData) -> Iterator[str]:
+    """A few labels beside which the error on all others would count for nothing."""
+    distances = np.abs(data.labels - np.median(data.labels)) * data.is_used[data.coded.domains]
+    known = np.sort(distances[distances > 0])
+    tail = known[-(len(known) // 10 + 1) :]
+    if len(leaps := tail[1:][tail[1:] > LEAP * tail[:-1]]):
+        yield (
+            f"The label is {_cells(data, data.labels, distances >= leaps[0])}, over {LEAP:,} times "
+            "as far out as any other. Correct it, or list it in `missing_labels` with "
+            "`skip_unlabelled: true`. If it is real, predict the label's logarithm."
+        )
+
+
 def far_labels(data: CountedData) -> Iterator[str]:
     labels = data.labels
     if (far := _far(NumericColumn.fit("label", labels, standardize=True), labels)).any():
@@ -77,14 +91,16 @@ def far_labels(data: CountedData) -> Iterator[str]:
         )
 
 
-def _of_numbers(data: CountedData, column: "pd.Series[Any]", standardize: bool) -> Found:
+def _of_numbers(data: CountedData, column: "pd.Series[Any]", rows: Rows) -> Found:
+    standardize = rows.standardize
+    show = _date if column.name in rows.read_options.get("date_columns", ()) else _number
     written = column.to_numpy(np.float64, na_value=np.nan)
     fitted = NumericColumn.fit("", written[data.taught], standardize=True)
     values, used = fitted.raw(column)[:, 0], data.is_used[data.coded.domains]
     gaps = np.isnan(values)
     if (coded := gaps & ~np.isnan(written) & used).any():
         result = "It counts as missing." if standardize else "List it in `missing`."
-        yield "codes", f"has {_cells(data, written, coded)}, a code for no value. {result}"
+        yield "codes", f"has {_cells(data, written, coded, show)}, a code for no value. {result}"
     yield from _emptiness(data, gaps)
     if not standardize:
         return
@@ -96,14 +112,14 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", standardize: bool) 
             "`standardize: false`, and if it is an id, list it in `drop_columns`.",
         )
     elif (far := _far(fitted, values) & used).any():
-        cells = _cells(data, values, far)
+        cells = _cells(data, values, far, show)
         yield "far", f"has {cells}, far from its other values. They have no say in its scale."
     if (
         not fitted.scale
         and (new := ~np.isclose(values, fitted.fill, 1e-12, 0) & ~gaps & used).any()
     ):
         state = "empty" if gaps[data.taught].all() else "constant"
-        cells = _cells(data, values, new)
+        cells = _cells(data, values, new, show)
         yield "constant", f"is {state} in the sources, so models ignore it. It has {cells}."
 
 
@@ -196,9 +212,21 @@ def _domains(data: CountedData, chosen: Mask) -> str:
     return some_names(data.domains[domain] for domain in np.flatnonzero(chosen))
 
 
-def _cells(data: CountedData, values: Values, rows: Mask) -> str:
-    common = pd.Series(values[rows]).value_counts().index
-    shown = ", ".join(f"{value:.10g}" for value in common[:VALUES_SHOWN])
+def _number(value: float) -> str:
+    return f"{value:.10g}"
+
+
+def _date(days: float) -> str:
+    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")
+
+
+def _cells(
+    data: CountedData, values: Values, rows: Mask, show: Callable[[float], str] = _number
+) -> str:
+    """The farthest values first, so that common ones do not hide an absurd one."""
+    common = np.unique(values[rows])
+    common = common[np.argsort(-np.abs(common - np.nanmedian(values)))]
+    shown = ", ".join(map(show, common[:VALUES_SHOWN]))
     more = " and other values" * (len(common) > VALUES_SHOWN)
     count = f"{rows.sum():,} rows (such as " if rows.sum() > 1 else "1 row ("
-    return f"{shown}{more} in {count}{data.first(rows)})"
+    return f"{shown}{more} in {count}{data.first(rows & (values == common[0]))})"

@@ -10,7 +10,7 @@ from dgbench.harness.core.dataset import Dataset
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.check.classes import SMALL_CLASS, coverage_doubts
-from dgbench.harness.data.check.columns import far_labels, label_codes
+from dgbench.harness.data.check.columns import absurd_labels, far_labels, label_codes
 from dgbench.harness.data.check.counts import CountedData
 from dgbench.harness.data.check.similar_names import have_same_words, similar_pairs
 from dgbench.harness.data.coded_table import UNMARKED, VALIDATION
@@ -112,7 +112,8 @@ def _doubts_about_domains(data: CountedData) -> Iterator[str]:
 
 def _doubts_about_labels(data: CountedData) -> Iterator[str]:
     if data.dataset.task == "regression":
-        yield from [*map(Refusal, label_codes(data))] or far_labels(data)
+        wrong = [*label_codes(data)] or absurd_labels(data)
+        yield from [*map(Refusal, wrong)] or far_labels(data)
         return
     classes = data.classes
     if len(classes) > FEW_CLASSES:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dgbench.datasets.own_data import FeatureTable
 from dgbench.harness.core import Dataset, Examples, Rows
 from dgbench.harness.data.check.report import inspect_data
 
@@ -71,6 +72,13 @@ def test_skew_gaps_and_rare_categories_in_many_domains_are_no_finding():
     assert inspect(pd.DataFrame(columns), task="regression").warnings == []
 
 
+def test_a_placeholder_date_is_shown_as_a_date(table, tmp_path):
+    days = [*pd.date_range("2020-01-01", periods=299).strftime("%Y-%m-%d"), "9999-12-31"]
+    table.assign(ends=np.random.default_rng(0).permutation(days)).to_csv(tmp_path / "t.csv")
+    warnings = inspect_data(FeatureTable(path=tmp_path / "t.csv")).warnings
+    assert any("'ends' has 9999-12-31 in 1 row" in warning for warning in warnings)
+
+
 def test_many_columns_share_a_message(table):
     table.loc[3, "level"] = 999
     (warning,) = inspect(table.assign(**dict.fromkeys("vwxyz", table["level"]))).warnings
@@ -82,6 +90,9 @@ def test_a_regression_refuses_a_code_and_names_an_outlier(table):
     table.loc[7, "label"] = -9999
     (error,) = inspect(table, task="regression").errors
     assert "-9999 in 1 row (example 7)" in error and "`missing_labels`" in error
-    table.loc[7, "label"] = 5120
+    table.loc[[7, 9], "label"] = 3e9, 1e12
+    (error,) = inspect(table, task="regression").errors
+    assert "is 1e+12, 3000000000 in 2 rows (such as example 9)" in error
+    table.loc[[7, 9], "label"] = 512, 0
     report = inspect(table, task="regression")
-    assert report.errors == [] and "The label is 5120" in report.warnings[0]
+    assert report.errors == [] and "The label is 512" in report.warnings[0]
