@@ -53,8 +53,8 @@ def read_delimited(
         breaks = _count(cells, "\n")
         lines += np.cumsum(breaks) - breaks
         # Two stray marks in an unquoted TSV would swallow the rows between them.
-        swallowed = lines[breaks * _count(cells, "\t") > 0] if delimiter == "\t" else []
-        if format.quoted is None and len(swallowed):
+        swallowed = lines[breaks * _count(cells, "\t") > 0]
+        if format.quoted is None and delimiter == "\t" and len(swallowed):
             raise _open_quote(source.name, swallowed[0])
     named = max(place for place, title in enumerate(header) if title.strip()) + 1
     frame = cells.to_pandas(types_mapper=pd.ArrowDtype).set_axis(keys, axis=1).set_axis(lines)
