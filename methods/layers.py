@@ -13,7 +13,7 @@ def perceptron(
     layers = nn.Sequential()
     for pair in pairwise(sizes[:-1]):
         layers.extend([nn.Linear(*pair), activation(), *([nn.Dropout(dropout)] if dropout else [])])
-    return layers.append(nn.Linear(*sizes[-2:]))
+    return layers.append(nn.Linear(sizes[-2], sizes[-1]))
 
 
 def split_head(head: nn.Module) -> tuple[nn.Sequential, nn.Module]:

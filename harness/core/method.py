@@ -216,10 +216,6 @@ class Needs:
         return self
 
 
-class NeedsOf(Protocol):
-    def __call__(self, settings: Any, /) -> Needs: ...
-
-
 class Method(nn.Module):
     """A way to train `self.network`. Define `loss`, or `step` to take the whole step.
 
@@ -231,7 +227,7 @@ class Method(nn.Module):
         """The hyperparameters, each declared with `setting`."""
 
     version: ClassVar[int] = 1  # raise it when the same settings give another result
-    needs: ClassVar[NeedsOf] = Needs()  # or a class method, where they depend on the settings
+    needs: ClassVar[Callable[..., Needs]] = Needs()  # or a class method that takes the settings
     batches: ClassVar[BatchKind] = "domains"
     scored_on_preparation: ClassVar[bool] = False  # whose stable features are reported
     takes_steps: ClassVar[bool] = True  # False: `after_training` is the whole fit

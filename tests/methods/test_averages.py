@@ -106,5 +106,6 @@ def test_erm_plus_plus_trains_and_averages_as_domainbeds(monkeypatch):
     names = {"network_sma.0.body": "features.body", "network_sma.1": "head"}
     theirs = reference.Reference("erm_plus_plus", names).weights("end")
     theirs = {key: value for key, value in theirs.items() if not key.startswith("network.")}
-    assert reference.gap(theirs, loops[0]._evaluated_network().state_dict()) < reference.TOLERANCE
+    (average,) = filter(None, (one.network_to_evaluate(loops[0]) for one in loops[0].callbacks))
+    assert reference.gap(theirs, average.state_dict()) < reference.TOLERANCE
     assert reference.gap(theirs, trained.network.state_dict()) > 0.01
