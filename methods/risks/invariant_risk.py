@@ -21,7 +21,6 @@ class InvariantRisk(Penalised):
 
     settings: Settings
     version = 2
-    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def weight_at(self, step: int) -> float:
         penalty = self.settings.penalty
@@ -79,6 +78,8 @@ class IRM(InvariantRisk):
 @register_method("vrex")
 class VREx(InvariantRisk):
     """Risk extrapolation: penalises the variance of the domains' risks."""
+
+    needs = Needs(sources=2, tasks=("classification", "regression"))
 
     def violation(self, outputs: Tensor, risks: Tensor, batch: Batch) -> Tensor:
         return risks.var(correction=0)
