@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from dgbench.harness.backbones.hub import first_line, pin_revision, revision_of
+from dgbench.harness.backbones.hub import first_line, pin_revision, read_json, revision_of
 from dgbench.harness.backbones.weight_files import is_needed
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.errors import InputError
@@ -55,6 +55,10 @@ class TransformersFamily(BackboneFamily):
         )
         missing = set(report["missing_keys"])
         return {key: value for key, value in converted.state_dict().items() if key not in missing}
+
+    def read(self, name: str) -> dict[str, Any]:
+        """One of the model's JSON files. Empty if it has none."""
+        return dict(read_json(self.backbone.name, name, revision_of(self.backbone)))
 
     @functools.cached_property
     def config(self) -> Any:

@@ -27,9 +27,7 @@ def resolve_backbone(
         backbone = backbone.model_copy(update={"name": str(local)})
         family = family_of(backbone, kind)
     _check_settings(family, kind)
-    pretrained = backbone.pretrained
-    if pretrained is None:
-        pretrained = family.pretrained_by_default()
+    pretrained = "pretrained" in family.reads and backbone.pretrained is not False
     decided = backbone.model_copy(update={"pretrained": pretrained, "pinned": Pinned()})
     resolved = type(family)(decided).settle(folder, text_pairs)
     if resolved.weights:
@@ -51,18 +49,16 @@ def default_image_size(backbone: Backbone) -> int | None:
 
 
 def backbone_warnings(backbone: Backbone, kind: InputKind, image_size: int | None) -> list[str]:
-    family = family_of(backbone, kind)
-    found = family.warnings()
     if backbone.pretrained or backbone.weights:
-        expected = family.image_size()
+        expected = family_of(backbone, kind).image_size()
         if image_size and expected and image_size <= FAR_SMALLER * expected:
-            found.append(
+            return [
                 f"it expects images of {expected} px and gets {image_size} px, which can cost "
                 f"many points. Set the dataset's image_size to {expected}."
-            )
+            ]
     elif backbone.frozen or backbone.lora:
-        found.append("its weights are random, and stay so. Give it `weights`, or a pretrained one.")
-    return found
+        return ["its weights are random, and stay so. Give it `weights`, or a pretrained one."]
+    return []
 
 
 def _is_trained_by_name(family: BackboneFamily) -> bool:

@@ -60,10 +60,7 @@ class UnitLength(nn.Module):
         return F.normalize(x, dim=1)
 
 
-def read_steps(backbone: Backbone) -> SentenceSteps:
-    def read(name: str) -> dict[str, Any]:
-        return dict(read_json(backbone.name, name, revision_of(backbone)))
-
+def read_steps(backbone: Backbone, read: Callable[[str], dict[str, Any]]) -> SentenceSteps:
     if not (modules := _modules(backbone)):
         return SentenceSteps()
     try:

@@ -4,27 +4,17 @@ import shutil
 from pathlib import Path
 
 from dgbench.harness.backbones.families import family_of
-from dgbench.harness.backbones.lora import merge_lora
 from dgbench.harness.backbones.timm_models import without_file_options
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.settings import Backbone, Pinned
 from dgbench.harness.identity.pins import verify_files
-
-__all__ = [
-    "ARCHITECTURE_FOLDERS",
-    "exported_backbone",
-    "merge_lora",
-    "save_architecture",
-    "to_restore",
-    "without_weights",
-]
 
 ARCHITECTURE_FOLDERS = ("text_encoder", "architecture")  # for text, and for the rest
 
 
 def to_restore(backbone: Backbone) -> Backbone:
     """The backbone to build for a trial's stored state: with weights only if that lacks them."""
-    return backbone if backbone.lora or backbone.frozen else without_weights(backbone)
+    return backbone if backbone.lora or backbone.frozen else _without_weights(backbone)
 
 
 def save_architecture(backbone: Backbone, kind: InputKind, export: Path) -> None:
@@ -43,10 +33,10 @@ def exported_backbone(backbone: Backbone, kind: InputKind, export: Path) -> Back
         "lora": None,
         "pinned": Pinned(**backbone.pinned.model_dump(include={"separator", "pipeline"})),
     }
-    return without_weights(backbone).model_copy(update=bare)
+    return _without_weights(backbone).model_copy(update=bare)
 
 
-def without_weights(backbone: Backbone) -> Backbone:
+def _without_weights(backbone: Backbone) -> Backbone:
     options = without_file_options(backbone.options)  # as format 1 has them
     return backbone.model_copy(update={"pretrained": False, "weights": None, "options": options})
 

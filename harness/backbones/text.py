@@ -41,7 +41,7 @@ class TextModels(TransformersFamily):
         settled = TextModels(super().settle(folder, text_pairs))
         if not settled.is_at_hand():
             return settled.backbone
-        steps = read_steps(settled.backbone).model_dump(exclude_defaults=True)
+        steps = read_steps(settled.backbone, settled.read).model_dump(exclude_defaults=True)
         backbone = pin_pipeline(settled.backbone, sentence=steps, whole=self.backbone.frozen)
         if not text_pairs:
             return backbone

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dgbench.harness.backbones.hub import CONFIG, first_line, read_json, revision_of
+from dgbench.harness.backbones.hub import CONFIG, first_line
 from dgbench.harness.backbones.huggingface import TransformersFamily
 from dgbench.harness.backbones.image_processors import Colours, measure_colours, measure_framing
 from dgbench.harness.core.backbone import Trunk
@@ -91,7 +91,7 @@ class VisionModels(TransformersFamily):
         return Trunk(encoder.train(), n_features, colours.mean, colours.std, channels, model)
 
     def image_size(self) -> int | None:
-        processor, config = self._processor(), self._read(CONFIG)
+        processor, config = self._processor(), self.read(CONFIG)
         crop = processor.get("do_center_crop", True) and processor.get("crop_size")
         size = (
             crop or processor.get("size") or config.get("vision_config", config).get("image_size")
@@ -106,7 +106,7 @@ class VisionModels(TransformersFamily):
         (folder / PREPROCESSOR).write_text(json.dumps(self._processor(), indent=2))
 
     def _tower_config(self) -> Any:
-        if "pretrained_cfg" in self._read(CONFIG):
+        if "pretrained_cfg" in self.read(CONFIG):
             prefix = "local-dir" if self.local_folder() else "hf-hub"
             name = self.backbone.name
             raise InputError(f"'{name}' is one of timm's models. Name it {prefix}:{name}.")
@@ -147,8 +147,5 @@ class VisionModels(TransformersFamily):
         return Colours(mean=mean, std=std)
 
     def _processor(self) -> dict[str, Any]:
-        alone = self._read(PREPROCESSOR)
-        return alone or self._read("processor_config.json").get("image_processor", {})
-
-    def _read(self, name: str) -> dict[str, Any]:
-        return dict(read_json(self.backbone.name, name, revision_of(self.backbone)))
+        alone = self.read(PREPROCESSOR)
+        return alone or self.read("processor_config.json").get("image_processor", {})

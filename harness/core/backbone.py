@@ -65,15 +65,9 @@ class BackboneFamily:
         """Names and descriptions for `dgbench list`. None: its own name and docstring."""
         return None
 
-    def pretrained_by_default(self) -> bool:
-        return "pretrained" in self.reads
-
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
         """Check the settings, and pin what could change. `folder` is the study's."""
         return self.backbone
-
-    def warnings(self) -> list[str]:
-        return []
 
     def local_folder(self) -> Path | None:
         """The folder that a settled name stands for. Ids follow its files."""

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from dgbench.harness.backbones.families import family_of
+from dgbench.harness.backbones.lora import merge_lora
 from dgbench.harness.backbones.networks import build_trunk
 from dgbench.harness.backbones.standalone import (
     ARCHITECTURE_FOLDERS,
-    merge_lora,
     save_architecture,
     to_restore,
 )

@@ -13,26 +13,27 @@ import torch
 
 from dgbench.harness.backbones.networks import build_network
 from dgbench.harness.core.batch_mean import joint_size
-from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.matches import Bank
-from dgbench.harness.core.method import Network, NetworkShape, overrides
-from dgbench.harness.core.records import ModelCard, TrialRecord
+from dgbench.harness.core.method import FinishedTrial, Network, NetworkShape, overrides
+from dgbench.harness.core.records import ModelCard, Role, TrialRecord
+from dgbench.harness.core.settings import Backbone
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.loading import load_verified
 from dgbench.harness.data.splits import make_split
-from dgbench.harness.results.store import Store
+from dgbench.harness.identity.backbones import start_identity
+from dgbench.harness.results.store import Store, weights_file
 from dgbench.harness.training import devices
 from dgbench.harness.training.batch_norms import measure_batch_norms
 from dgbench.harness.training.callbacks.averaging import WeightAverage
 from dgbench.harness.training.callbacks.dense_averaging import ValleyAverage
 from dgbench.harness.training.callbacks.diagnostics import Diagnostics
 from dgbench.harness.training.callbacks.head_first import HeadFirst
-from dgbench.harness.training.evaluation import Evaluator, OwnScorer, Scorer
+from dgbench.harness.training.evaluation import Evaluator, OwnScorer
 from dgbench.harness.training.feature_inputs import open_features
 from dgbench.harness.training.inputs import open_inputs
 from dgbench.harness.training.loop import Callback, Loop
-from dgbench.harness.training.stages import stages_of, stored_weights
 from dgbench.harness.training.task import SourceTask
 
 
@@ -52,7 +53,7 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
     task.measure_batch_norms = partial(measure_batch_norms, task)
     task.prepared = {}
     if spec.preparation is not None:
-        _, content = stored_weights(store, spec.preparation.id, "preparation")
+        _, content = _stored_weights(store, spec.preparation.id, "preparation")
         task.prepared = safetensors.numpy.load(content)
         task.prepared_network = partial(_prepared_network, trial, shape, content, device)
 
@@ -78,13 +79,14 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
         joint_batch=joint_size(network),
         preprocessing=inputs.preprocessing,
     )
-    scorer: Scorer = (
+    scorer = (
         OwnScorer(method, split, task, record)
         if trial.scores_itself
         else Evaluator(trial, method, split, examples.table, inputs, task, record)
     )
-    loop = Loop(trial, method, task, scorer, record)
-    loop.stages, loop.callbacks = stages_of(trial, store), list(_callbacks(loop))
+    members = [_member(store, one, trial.backbone) for one in spec.members]
+    loop = Loop(trial, method, task, scorer, record, sorted(members, key=lambda one: -one.score))
+    loop.callbacks += _callbacks(loop)
     if trial.train.compile and task.steps:  # last, so that no callback copies a compiled network
         torch.compiler.reset()  # a reused worker would otherwise reach the recompile limit
         method.network.features.compile()
@@ -97,12 +99,8 @@ def clock(bank: Bank) -> float:
 
 
 def _callbacks(loop: Loop) -> Iterator[Callback]:
-    trial, train, network, steps = (
-        loop.trial,
-        loop.trial.train,
-        loop.method.network,
-        loop.task.steps,
-    )
+    trial, train = loop.trial, loop.trial.train
+    network, steps = loop.method.network, loop.task.steps
     if trial.spec.diagnostics:
         yield Diagnostics()
     if not steps:
@@ -113,6 +111,24 @@ def _callbacks(loop: Loop) -> Iterator[Callback]:
         yield WeightAverage(network, max(int(train.averaging_start * steps), loop.warmup))
     if trial.dense_averaging:
         yield ValleyAverage(network.parameters(), trial.dense_averaging, steps - loop.warmup)
+
+
+def _member(store: Store, trial: str, backbone: Backbone) -> FinishedTrial:
+    record, _ = _stored_weights(store, trial, "trial")
+    return FinishedTrial(
+        score=record.history.score[record.history.best()],
+        weights=lambda: safetensors.torch.load(_stored_weights(store, trial, "trial")[1]),
+        same_start=start_identity(Backbone(**record.spec.backbone)) == start_identity(backbone),
+    )
+
+
+def _stored_weights(store: Store, trial: str, role: Role) -> tuple[TrialRecord, bytes]:
+    record = store.record(trial, role)
+    content = store.read_artifact(record, "weights") if record else None
+    if record is None or content is None:
+        name = store.describe(weights_file(trial, role))
+        raise ChangedInput(f"{name} is gone or damaged. Run the study again to make it anew.")
+    return record, content
 
 
 def _network(trial: Trial, shape: NetworkShape) -> Network:

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -32,19 +31,6 @@ Evaluation = dict[Part, Predictions]  # of `validation`, and of `target` and `le
 
 class Diverged(Exception):
     """The loss or the outputs are no longer finite."""
-
-
-class Scorer(Protocol):
-    """Judges a trial's networks, and stores what outlives it."""
-
-    def score(self, network: nn.Module) -> float:
-        """Higher is better."""
-
-    def keep(self) -> None:
-        """The network that was scored last is the best so far."""
-
-    def save(self, store: Store, weights: dict[str, Tensor] | None) -> None:
-        """With the kept weights, unless they are not wanted. The method's network has them."""
 
 
 @dataclass
@@ -83,18 +69,20 @@ class Evaluator:
     _kept: Evaluation | None = None  # None after resuming, until a better one
 
     def __post_init__(self) -> None:
-        self.task.validation_set.check_defined()
+        self.task.check_metric()
         self.record.metric_facts = {name: METRICS[name].facts(name) for name in self.metrics}
 
     def score(self, network: nn.Module) -> float:
         self._latest = self.predict(network)
         self.note(self._latest, self.record.history)
-        return self.task.validation_set.score(self._latest["validation"])
+        return self.task.score(self._latest["validation"])
 
     def keep(self) -> None:
+        """The network that was scored last is the best so far."""
         self._kept = self._latest
 
     def save(self, store: Store, weights: dict[str, Tensor] | None) -> None:
+        """With the kept weights, unless they are not wanted. The method's network has them."""
         record, network = self.record, self.method.network
         record.weights_kept = weights is not None
         if weights is not None:
@@ -145,7 +133,7 @@ class Evaluator:
 
     @functools.cached_property
     def _scored(self) -> dict[Part, ScoredExamples]:
-        scored: dict[Part, ScoredExamples] = {"validation": self.task.validation_set.examples}
+        scored: dict[Part, ScoredExamples] = {"validation": self.task.validation_set}
         if not self.trial.is_reported:
             return scored
         places = np.zeros(len(self.table), np.int64)

@@ -1,28 +1,24 @@
 """The training loop, for every method and every preparation."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from dgbench.harness.core.errors import EndsInWarmup
 from dgbench.harness.core.matches import MatchTable
-from dgbench.harness.core.method import Batch, Method, Network, overrides
+from dgbench.harness.core.method import Batch, FinishedTrial, Method, Network, overrides
 from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.training.batch_norms import batch_norms
 from dgbench.harness.training.batches import Batches
-from dgbench.harness.training.evaluation import Diverged, Scorer
+from dgbench.harness.training.evaluation import Diverged, Evaluator, OwnScorer
 from dgbench.harness.training.optimizers import set_rate
 from dgbench.harness.training.task import SourceTask
-
-
-class Stage(Protocol):
-    def run(self, loop: "Loop") -> Iterable[bool]:
-        """Leave the kept weights in the network. If it takes steps, yield as `Loop.train` does."""
 
 
 class Callback:
@@ -50,18 +46,19 @@ class Callback:
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
+@dataclass(eq=False)
 class Loop:
-    """Takes a method through its trial's stages, and writes what it measures into the record."""
+    """Trains, fits or merges a method's network, and writes what it measures into the record."""
 
-    def __init__(
-        self, trial: Trial, method: Method, task: SourceTask, scorer: Scorer, record: TrialRecord
-    ) -> None:
-        self.trial = trial
-        self.method = method
-        self.task = task
-        self.scorer = scorer
-        self.record = record
-        self.stages: list[Stage] = []
+    trial: Trial
+    method: Method
+    task: SourceTask
+    scorer: Evaluator | OwnScorer
+    record: TrialRecord
+    members: list[FinishedTrial]  # that it merges, the best first
+
+    def __post_init__(self) -> None:
+        trial, method, task = self.trial, self.method, self.task
         self.callbacks: list[Callback] = []
         self.batches = Batches(task)
         self.kept_weights: dict[str, Tensor] = {}
@@ -77,13 +74,25 @@ class Loop:
         unclaimed = [p for p in method.parameters() if p.requires_grad and id(p) not in claimed]
         if unclaimed and task.steps:
             method.optimizer = task.optimizer(unclaimed)
-        self.warmup = record.steps_before_penalty = trial.warmup(method)
+        self.warmup = self.record.steps_before_penalty = trial.warmup(method)
         if self.warmup >= task.steps > 0:
             raise EndsInWarmup(trial.spec.method.name, self.warmup, task.steps)
 
     def run(self) -> Iterator[bool]:
-        for stage in self.stages:
-            yield from stage.run(self)
+        """Leaves the kept weights in the network. Yields as `train` does."""
+        trial, method = self.trial, self.method
+        if trial.takes_steps:
+            yield from self.train()
+            method.network.load_state_dict(self.kept_weights)
+            if not (overrides(trial.method, "after_training") or trial.dense_averaging):
+                return
+        if self.members:
+            method.merge_trials(self.members)
+        else:
+            method.after_training()
+        # What they leave is kept, however an earlier evaluation scored.
+        self.record.history.choosable_from = len(self.record.history.step)
+        self.evaluate(method.network)
 
     def train(self) -> Iterator[bool]:
         """To the end of the budget. Yields after each step whether it was evaluated."""
@@ -137,11 +146,6 @@ class Loop:
         history.step.append(task.step)
         history.epoch.append(task.step / task.steps_per_epoch)
         history.score.append(score)
-
-    def conclude(self) -> None:
-        """Evaluate and keep the method's network as it is now, however an earlier one scored."""
-        self.record.history.choosable_from = len(self.record.history.step)
-        self.evaluate(self.method.network)
 
     def keep_weights(self, network: Network) -> None:
         self.kept_weights = {key: tensor.clone() for key, tensor in network.state_dict().items()}

@@ -112,9 +112,6 @@ class ScoredExamples:
             "labels": labels,
         }
 
-    def __len__(self) -> int:
-        return len(self.inputs)
-
     def outputs_of(self, network: nn.Module) -> Tensor:
         """On the CPU."""
         return torch.cat([*outputs_in_order(network, self.inputs, self._facts["domain"])]).cpu()

@@ -15,15 +15,18 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.matches import Arrays, Bank
 from dgbench.harness.core.method import Network, SourceSplit
+from dgbench.harness.core.records import UNDEFINED_SCORE
+from dgbench.harness.core.registry import METRICS
 from dgbench.harness.core.settings import Augmentation, Training
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.splits import Split
+from dgbench.harness.metrics.domains import combine
+from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.training.augment import augment
 from dgbench.harness.training.inputs import DeviceInputs
 from dgbench.harness.training.optimizers import make_optimizer, rate_share, set_rate
 from dgbench.harness.training.outputs import ScoredExamples, outputs_in_order
 from dgbench.harness.training.sampling import Sampler
-from dgbench.harness.training.validation_set import ValidationSet
 
 CROPPED_VIEW = Augmentation(crop=0.7, flip=True)
 
@@ -51,9 +54,8 @@ class SourceTask:
         self.n_domains = split.n_sources
 
         rows = split.parts["validation"]
-        validating = ScoredExamples(rows, np.zeros_like(rows), inputs, split, table)
-        self.validation_set = ValidationSet(validating, training)
-        self.coding = validating.coding
+        self.validation_set = ScoredExamples(rows, np.zeros_like(rows), inputs, split, table)
+        self.coding = self.validation_set.coding
         self.inputs = inputs.subset(split.train)
         self.train, self.validation = split.tags[split.train], split.tags[rows]
         self.y = self.coding.encode(split, split.train)
@@ -111,7 +113,7 @@ class SourceTask:
             self.terms[name] = torch.as_tensor(value).detach() + total, count + 1
 
     def validation_loss(self, network: nn.Module) -> float:
-        outputs, y = self.validation_set.examples.outputs_of(network), self.labels("validation")
+        outputs, y = self.validation_set.outputs_of(network), self.labels("validation")
         learnable = np.flatnonzero(self.validation.labels >= 0)
         domains = self.validation.domains[learnable]
         sizes = np.bincount(domains)
@@ -119,8 +121,30 @@ class SourceTask:
         return float((sums[sizes > 0] / sizes[sizes > 0]).mean())
 
     def validation_score(self, network: nn.Module) -> float:
-        examples = self.validation_set.examples
-        return self.validation_set.score(examples.predictions(examples.outputs_of(network)))
+        return self.score(self.validation_set.predictions(self.validation_set.outputs_of(network)))
+
+    def score(self, predictions: Predictions) -> float:
+        """The validation metric, negated where lower is better."""
+        metric = METRICS[self.training.validation_metric]()
+        how = self.training.validation_over or metric.validation_over
+        if how == "pooled":
+            figure = predictions.pooled(metric)
+        else:
+            figure = combine(predictions.by_domain(metric).values(), how, metric.higher_is_better)
+        if figure is None:
+            return UNDEFINED_SCORE
+        return figure if metric.higher_is_better else -figure
+
+    def check_metric(self) -> None:
+        """Labels that leave it undefined for any model would choose nothing."""
+        shape = len(self.validation), self.n_classes
+        guesses = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+        if self.score(self.validation_set.predictions(guesses)) == UNDEFINED_SCORE:
+            raise InputError(
+                f"{self.training.validation_metric} is undefined on the validation examples of "
+                "every domain, as where each has one class. Set train.validation_over: pooled, "
+                "raise validation_share, or give another train.validation_metric."
+            )
 
     def repeat_examples(self, counts: NDArray[np.int64]) -> None:
         if np.shape(counts) != (len(self.train),) or np.min(counts) < 1:
@@ -155,7 +179,7 @@ class SourceTask:
         self, module: nn.Module, split: SourceSplit = "train", *, cropped: bool = False
     ) -> Iterator[NDArray[np.float32]]:
         is_train = self._is_train(split)
-        inputs = self.inputs if is_train else self.validation_set.examples.inputs
+        inputs = self.inputs if is_train else self.validation_set.inputs
         generator = torch.Generator().manual_seed(self.seed)
         domains = (self.train if is_train else self.validation).domains
 

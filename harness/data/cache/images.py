@@ -28,7 +28,6 @@ from dgbench.harness.readers.images.pixel_ranges import range_problem
 from dgbench.harness.readers.locks import file_lease
 
 CHUNK = 256  # how many decoded images wait in memory at most
-MANY = 10_000  # images, from which decoding takes long enough to be announced
 
 Viewer = Callable[[str, NDArray[np.uint8]], None]  # is shown each decoded image, with its digest
 
@@ -156,8 +155,6 @@ def _needs_decoding(files: ImageFiles, digests: FileDigests) -> bool:
 
 def _decode(files: ImageFiles, digests: FileDigests, threads: int, viewer: Viewer | None) -> None:
     entries = _usable(files, digests)
-    if len(entries) >= MANY:
-        log.info("Found %s images. Decoding them at %d px, once.", f"{len(entries):,}", files.size)
     if pixel_cache.make_room(_set_of(files, digests).bytes):
         images = _readable_images(files, digests, entries, threads, viewer)
         # Which set it is shows only at the end, as unreadable images drop out.

@@ -26,8 +26,9 @@ def diagnose(network: nn.Module, task: SourceTask, names: list[str]) -> dict[str
     labels = task.y
     domains = [task.train.domains == domain for domain in range(task.n_domains)]
 
-    def training_error() -> float:
-        return 100 * fmean((logits[rows].argmax(1) != labels[rows]).mean() for rows in domains)
+    def training_error() -> float | None:
+        errors = ((logits[rows].argmax(1) != labels[rows]).mean() for rows in domains)
+        return None if task.regression else 100 * fmean(errors)
 
     def irm() -> float:
         parts = (
@@ -49,5 +50,4 @@ def diagnose(network: nn.Module, task: SourceTask, names: list[str]) -> dict[str
         return float((sizes * from_mean**2).sum() / pairs) if pairs else None
 
     known = {"training_error": training_error, "irm_penalty": irm, "match_distance": match_distance}
-    of_classes = ("training_error",) if task.regression else ()
-    return {name: None if name in of_classes else known[name]() for name in names}
+    return {name: known[name]() for name in names}
