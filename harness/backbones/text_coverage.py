@@ -11,7 +11,7 @@ from dgbench.harness.core.dataset import Texts
 SAMPLED = 10_000  # texts in all, shared between the domains
 FEWEST = 10  # of each domain, however many there are
 CHARACTERS_A_TOKEN = 32  # no tokenizer averages more, so longer texts need not be read to the end
-NOTABLE = 0.01  # of a domain's tokens: any text has a few symbols that are unknown
+NOTABLE = 0.05  # of a domain's tokens: any text has a few symbols that are unknown
 NAMED = 12  # domains in the first line
 
 
@@ -34,7 +34,7 @@ def unread_text(family: TextModels, texts: Texts, domains: "pd.Series[str]") -> 
         more = "Raise the dataset's max_tokens, or set" if limit == texts.max_tokens else "Set"
         advice = f"{more} `frozen: true`, which reads all of a text."
         found.append(_by_domain(f"texts are cut at {limit:,} tokens", cut, advice))
-    if unknown.max() >= NOTABLE:
+    if len(unknown := unknown[unknown >= NOTABLE]):
         advice = "Name an encoder that knows their script, such as a multilingual one."
         found.append(_by_domain("tokens are unknown to its tokenizer", unknown, advice))
     return found

@@ -156,8 +156,8 @@ def test_a_frozen_encoder_learns_from_a_texts_end_and_its_export_too(
 def test_cut_texts_are_named_by_the_check_and_beside_the_figure(
     text_study, tiny_text_encoder, train
 ):
-    words = ["good", "bad", "dull " * 20, "film"]
-    study = text_study(tiny_text_encoder, text=[words[n % 4] + "." * (n // 4) for n in range(40)])
+    texts = [f"good w{n} " * (20 if n % 4 == 2 else 1) for n in range(40)]
+    study = text_study(tiny_text_encoder, text=texts)
     (cell,) = next(train(study).studies()).cells
     for found in (check_data(study)["text"].warnings, [f.message for f in cell.findings]):
         assert any("texts are cut at 16 tokens: 50% in y. " in message for message in found)

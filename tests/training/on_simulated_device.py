@@ -56,6 +56,7 @@ def check(name, method, data, **train):
         entry["phase1"] = {"epochs": 2, "rematch_every": 1, "keep": "best"}
     study = {"datasets": [dataset], "backbones": [backbone], "methods": [entry]}
     more = {"train": TRAIN | train, "resources": {"gpus": 1}, "retries": 0, "diagnostics": True}
+    more["search"] = {"samples": METHODS[method].needs(METHODS[method].Settings()).trials}
     store = Store(run(study | more, out=FOLDER / name, in_process=True).out)
     for role in ("preparation", "trial"):
         for record in (store.record(trial, role) for trial in store.ids(role)):
