@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from dgbench.datasets.idx import IdxPictures
 from dgbench.harness.core import Examples, ImageArray, register_dataset, setting
-from dgbench.harness.core.generated import GeneratedDataset, Targets
+from dgbench.harness.core.dataset import Targets
+from dgbench.harness.core.generated import GeneratedDataset
 from dgbench.harness.core.hashing import random_stream
 
 COLOUR_NOISE = {"+90%": 0.1, "+80%": 0.2, "-90%": 0.9}

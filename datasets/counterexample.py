@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from dgbench.harness.core import Examples, Rows, register_dataset, setting
-from dgbench.harness.core.generated import GeneratedDataset, Split, Targets
+from dgbench.harness.core.dataset import Targets
+from dgbench.harness.core.generated import GeneratedDataset, Split
 from dgbench.harness.core.hashing import random_stream
 
 SHIFT = {"source_1": 1.0, "source_2": 2.0, "target": 0.0}

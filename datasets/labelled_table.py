@@ -12,6 +12,7 @@ from dgbench.harness.core.activities import counted
 from dgbench.harness.readers.images.folders import printable
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.columns import Cells, ColumnErrors, SplitMap
+from dgbench.harness.readers.tables.dates import Period, periods
 from dgbench.harness.readers.tables.file_sets import FileSet, ListedFile, list_files
 from dgbench.harness.readers.tables.files import TableFile, join_tables, read_table
 from dgbench.harness.readers.tables.format import TableFormat, column_key, some
@@ -29,6 +30,7 @@ class LabelledTable(TableFormat, Dataset):
     path: FileSet
     label_column: str = setting("label", min_length=1)
     domain_column: str = setting("domain", min_length=1)
+    period: Period | None = None  # that makes a domain of the dates in that column
     object_column: str | None = None  # None, here and below: the plain name, if the file has it
     split_column: str | None = None
     split_group_column: str | None = None
@@ -86,7 +88,7 @@ class LabelledTable(TableFormat, Dataset):
 
     def describe(self, table: TableFile, problems: ColumnErrors) -> pd.DataFrame:
         """The examples' table. Raises these problems together with its own."""
-        readers = {"label": self._labels, "domain": columns.domains, "split": self._splits}
+        readers = {"label": self._labels, "domain": self._domains, "split": self._splits}
         described = pd.DataFrame({"origin": table.frame.index})
         for part, key in self.roles().items():
             if key in table:
@@ -161,6 +163,11 @@ class LabelledTable(TableFormat, Dataset):
             advice = "If it holds classes, remove `task: regression`."
             return columns.numbers(table, column, advice, self.missing_labels)
         return columns.labels(table, column, self.missing_labels, self.label_map)
+
+    def _domains(self, table: TableFile, column: str) -> Cells:
+        return (
+            periods(table, column, self.period) if self.period else columns.domains(table, column)
+        )
 
     def _splits(self, table: TableFile, column: str) -> Cells:
         meanings = {value: split or LEFT_OUT for value, split in (self.split_map or {}).items()}

@@ -15,8 +15,7 @@ from dgbench.harness.core import (
     register_dataset,
     setting,
 )
-from dgbench.harness.core.dataset import data_folder
-from dgbench.harness.core.generated import Targets
+from dgbench.harness.core.dataset import Targets, data_folder
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.readers.downloads import download
 from dgbench.harness.readers.tables import columns

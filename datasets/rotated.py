@@ -13,8 +13,8 @@ from pydantic import Field, model_validator
 
 from dgbench.datasets.idx import FASHION_MNIST, IdxPictures, Pictures
 from dgbench.harness.core import Examples, ImageArray, InputError, register_dataset, setting
-from dgbench.harness.core.dataset import data_folder
-from dgbench.harness.core.generated import GeneratedDataset, Split, Targets
+from dgbench.harness.core.dataset import Targets, data_folder
+from dgbench.harness.core.generated import GeneratedDataset, Split
 from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Indices
 

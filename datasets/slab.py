@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from dgbench.harness.core import Examples, Rows, register_dataset, setting
-from dgbench.harness.core.generated import GeneratedDataset, Split, Targets
+from dgbench.harness.core.dataset import Targets
+from dgbench.harness.core.generated import GeneratedDataset, Split
 from dgbench.harness.core.hashing import random_stream
 
 LINEAR_NOISE = {"source_1": 0.0, "source_2": 0.1, "target": 1.0}

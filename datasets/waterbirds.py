@@ -6,8 +6,7 @@ import pandas as pd
 from pydantic import Field
 
 from dgbench.harness.core import Examples, InputError, register_dataset
-from dgbench.harness.core.dataset import ImageDataset, data_folder
-from dgbench.harness.core.generated import Targets
+from dgbench.harness.core.dataset import ImageDataset, Targets, data_folder
 from dgbench.harness.readers.downloads import download
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.files import read_table

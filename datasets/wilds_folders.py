@@ -10,7 +10,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from dgbench.harness.core import Dataset, InputError, setting
-from dgbench.harness.core.generated import Targets
+from dgbench.harness.core.dataset import Targets
 
 TEXT, WHOLE, REAL = pa.large_string(), pa.int64(), pa.float64()
 BLOCK = 2**24  # bytes of a table that are parsed at a time

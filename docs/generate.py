@@ -68,7 +68,8 @@ def keys(model, names=None, prefix=""):
     """A line for each: its default, its other choices, its comment and its default search space."""
     lines = []
     for name in model.model_fields if names is None else names:
-        field = model.model_fields[name]
+        if not (field := model.model_fields[name]).repr:  # the harness's own
+            continue
         default = None if field.is_required() else field.get_default(call_default_factory=True)
         facts = ["required"] if field.is_required() else []
         if others := [one for one in choices_in(field.annotation) if default not in (one, [one])]:

@@ -1,4 +1,5 @@
-# Incomes in later years, from NORC's General Social Survey (gss_wages in R's stevedata).
+# Incomes in each of the last four years, learnt from the years before it,
+# from NORC's General Social Survey (gss_wages in R's stevedata).
 # The data is not shipped: put it beside this file, or give --set datasets.0.path=FILE.
 datasets:
   - name: table
@@ -9,8 +10,7 @@ datasets:
     domain_column: year
     skip_unlabelled: true
     categorical_columns: [occ10]  # a code, not a quantity
-    validation_domains: [2000, 2002, 2004, 2006, 2008]
-    targets: [2010, 2012, 2014, 2016, 2018]
+    targets: {forward: 4}
 backbones: [mlp]
 methods:
   - constant

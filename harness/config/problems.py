@@ -46,8 +46,12 @@ class Problems:
             return model.model_validate(data, context={"folder": self.document.folder})
         except ValidationError as error:
             # Each branch of a union complains; the one that got furthest says the most.
-            details = {_data_path(data, detail): detail for detail in reversed(error.errors())}
-            for path, detail in reversed(details.items()):
+            details: dict[Location, ErrorDetails] = {}
+            for detail in error.errors():
+                known = details.setdefault(path := _data_path(data, detail), detail)
+                if known["type"] == "extra_forbidden":  # and perhaps another branch's key
+                    details[path] = detail
+            for path, detail in details.items():
                 if not any(other[: len(path)] == path != other for other in details):
                     valid = [*_keys(model, path[:-1]), *(also_valid if len(path) == 1 else ())]
                     self.add(locate(path), _describe(detail, path, valid))

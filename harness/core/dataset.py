@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 import numpy as np
 import platformdirs
 from numpy.typing import NDArray
-from pydantic import ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.settings import Augmentation, ScoredPart, Settings, TaskKind, setting
@@ -100,6 +101,15 @@ class Folds(Settings):
     folds: int = setting(5, ge=2)
 
 
+class Forward(Settings):
+    """The last domains in time are held out in turn, each with only earlier ones as sources."""
+
+    forward: int = setting(3, ge=1)  # how many of the last domains
+
+
+Targets: TypeAlias = list[str] | Literal["each", "none"] | Folds | Forward
+
+
 class Dataset(Settings):
     """A source of examples. Its fields are its settings in a study.
 
@@ -113,12 +123,14 @@ class Dataset(Settings):
     independent_examples: ClassVar[bool] = False  # whether even those of one object are so
 
     sources: list[str] | None = None  # None: every domain that is not a target
-    targets: list[str] | Literal["each", "none"] | Folds = "each"
+    targets: Targets = "each"
     validation_domains: list[str] | None = None  # never trained on; they alone validate
     task: TaskKind = "classification"
     validation_share: float = setting(0.2, gt=0, lt=1)  # of each source and class
     scored_on: ScoredPart = "target"  # the latter leaves out the fifth that `oracle` tunes on
     augment: Augmentation = Augmentation()
+    # Planning fills it in for forward targets: every domain in use, the earliest first.
+    timeline: SkipJsonSchema[list[str] | None] = Field(None, repr=False)
 
     def load(self, seed: int) -> Examples:
         """The examples. Raises `InputError`, with every problem at once. Never downloads."""
@@ -138,6 +150,8 @@ class Dataset(Settings):
     @field_validator("sources", "targets", "validation_domains", mode="before")
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:
+        if isinstance(value, dict) and {"folds", "forward"} <= value.keys():
+            raise ValueError("give `folds` or `forward`, not both")
         is_name = isinstance(value, str | int | float) and value not in ("each", "none")
         return [value] if is_name else value
 

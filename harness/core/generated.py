@@ -2,11 +2,10 @@
 
 from typing import ClassVar, Literal
 
-from dgbench.harness.core.dataset import Dataset, Folds
+from dgbench.harness.core.dataset import Dataset
 from dgbench.harness.core.errors import InputError, suggest
 
 Split = Literal["train", "validation", "test"]
-Targets = list[str] | Literal["each", "none"] | Folds
 
 
 class GeneratedDataset(Dataset):

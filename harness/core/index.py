@@ -47,6 +47,7 @@ class Cell(BaseModel):
     sources: list[str]
     targets: list[str]  # held out together; empty when testing on the given test split
     validation_domains: list[str] = []
+    time: int | None = None  # of a forward target: how many domains come before it
     scored_on: ScoredPart = "target"
     task: TaskKind = "classification"
     metrics: list[str] = ["accuracy"]  # the first is the headline

@@ -22,7 +22,7 @@ from dgbench.harness.data.messages import listed
 from dgbench.harness.data.spelling import merge_spellings
 from dgbench.harness.data.validation import check_structure, normalise
 
-ROLES = {"sources", "targets", "validation_domains"}  # the settings that divide the domains
+ROLES = {"sources", "targets", "validation_domains", "timeline"}  # that divide the domains
 REMEMBERED = 4  # how many loaded datasets a process keeps
 MOST_LISTED = 10_000  # bad rows; a large table may have millions
 CHANGED = (

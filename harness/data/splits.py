@@ -27,6 +27,7 @@ from dgbench.harness.data.messages import some_names
 
 ORACLE_SHARE = 0.2
 TEST_SHARE = 0.2  # of each domain, under `targets: none` when no split is given
+LATEST_SHARE = 0.25  # of the sources' examples, that the latest sources hold at least
 ENOUGH = 10  # examples of one kind, beyond which more cannot make a split fail
 
 
@@ -76,7 +77,8 @@ def make_split(
     pool, validating = dataset.sources, dataset.validation_domains or []
     targets = [] if dataset.targets == "none" else dataset.targets
     if refit:
-        pool, validating, targets = natural_order([*pool, *validating, *targets]), [], []
+        later = set(dataset.timeline or ()).intersection(coded.domain_names)
+        pool, validating, targets = natural_order([*pool, *validating, *targets, *later]), [], []
     sources = [name for name in pool if name != left_out]
     names = [*sources, *([] if left_out is None else [left_out]), *validating, *targets]
     domains = coded.places(names)
@@ -95,7 +97,9 @@ def make_split(
     validates = np.zeros(len(seen), dtype=bool)
     if not validating:
         rng, share = random_stream(seed, "split"), dataset.validation_share
-        validates = _hold_back(coded, seen, marks[seen], labels[seen], share, rng)
+        gives = _latest(coded, seen, dataset.timeline, left_out)
+        rows = seen[gives]
+        validates[gives] = _hold_back(coded, rows, marks[rows], labels[rows], share, rng)
 
     trained_on = domains[seen] < len(sources)
     left = seen[~trained_on]
@@ -113,7 +117,7 @@ def make_split(
     offered[np.concatenate([train, validation, left])] = False
     values = coded.values if regression else None
     split = Split(classes, names, len(sources), tags, train, parts, values, np.flatnonzero(offered))
-    _check(split, by_domains=bool(validating))
+    _check(split, by_domains=bool(validating or dataset.timeline))
     return split
 
 
@@ -188,6 +192,17 @@ def _number_objects(coded: CodedTable, rows: Indices) -> Indices:
     known = rows[coded.objects[rows] >= 0]
     objects[known] = pd.factorize(coded.objects[known])[0]
     return objects
+
+
+def _latest(
+    coded: CodedTable, rows: Indices, timeline: list[str] | None, left_out: str | None
+) -> Mask:
+    """Which of these rows are in the sources that give validation examples."""
+    if not timeline:
+        return np.ones(len(rows), dtype=bool)
+    times = coded.places([name for name in timeline if name != left_out])[rows]
+    trained_on = times[times >= 0] if (times >= 0).any() else [0]
+    return np.asarray(times >= np.quantile(trained_on, 1 - LATEST_SHARE, method="higher"))
 
 
 def _hold_back(

@@ -35,7 +35,7 @@ def row_cell(recipe: Recipe, maker: SpecMaker, points: list[Point], scenario: Sc
     search: dict[str, Any] = {"algorithm": recipe.algorithm, "size": recipe.size}
     if recipe.size > 1:
         search["scheduler"] = config.search.scheduler
-    part = scenario.dataset.scored_on
+    part, timeline = scenario.dataset.scored_on, scenario.dataset.timeline
     doubts = maker.backbones.warnings(reference.backbone, maker.scenario)
     return Cell(
         key="",
@@ -46,6 +46,7 @@ def row_cell(recipe: Recipe, maker: SpecMaker, points: list[Point], scenario: Sc
         sources=scenario.sources,
         targets=scenario.targets,
         validation_domains=scenario.validation_domains,
+        time=timeline.index(scenario.targets[0]) if timeline else None,
         scored_on=part,
         task=scenario.task,
         metrics=maker.metrics,

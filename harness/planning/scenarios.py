@@ -60,7 +60,9 @@ class Scenario:
 
     @property
     def data_key(self) -> str:
-        return data_key(self.component, self.fingerprint, self.validation_domains, self.handling)
+        order = self.dataset.timeline
+        validating = self.validation_domains + (["latest of", *order] if order else [])
+        return data_key(self.component, self.fingerprint, validating, self.handling)
 
     def for_image_size(self, size: int | None) -> Self:
         """The scenario at the size that a backbone expects, unless the study chose a size."""
@@ -127,10 +129,14 @@ def _scenarios(
     by_size: dict[int, str] = {}
     few = None
     for targets in roles.held_out():
-        held_out = set(targets)
-        sources = [name for name in roles.sources if name not in held_out]
-        named = {"sources": sources, "validation_domains": roles.validating or None}
-        settled = dataset.model_copy(update={**named, "targets": targets or "none"})
+        settled = dataset.model_copy(
+            update={
+                "sources": roles.sources_for(targets),
+                "validation_domains": roles.validating or None,
+                "targets": targets or "none",
+                "timeline": roles.timeline or None,
+            }
+        )
         examples = load_examples(settled, seed)
         inputs = modality_of(examples.inputs)
         if inputs.image_size is None and dataset.augment != Augmentation():

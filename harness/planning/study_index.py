@@ -129,7 +129,8 @@ def _clash(one: Division, other: Division) -> bool:
 
 
 def _settings(cell: Cell) -> tuple[str, str, str, frozenset[str], frozenset[str]]:
-    domains = frozenset(cell.sources + cell.targets)
+    # Forward targets each have other domains, and `data_key` covers them all.
+    domains = frozenset(cell.sources + cell.targets if cell.time is None else ())
     return (
         cell.data_key,
         cell.backbone_key,

@@ -28,6 +28,7 @@ class Section(NamedTuple):
 CHAPTERS = {
     "Results": [
         Section(scores.held_out, "printed"),
+        Section(plots.score_over_time, "figures"),
         Section(plots.differences, "figures"),
         Section(differences.verdicts, "printed"),
         Section(differences.by_target, "printed"),

@@ -55,12 +55,14 @@ def winner_of(
     seeds = board.layout.seeds if refit else [cell.seed]
     accuracies = _held_out(board, winner.label, "accuracy", targets, seeds)
     sign = 1 if board.facts(metric).higher_is_better else -1
+    timeline = winner.record.spec.dataset.settings.get("timeline")
+    every_domain = timeline or [*cell.sources, *cell.validation_domains, *cell.targets]
     return winner, Origin(
         study=winner.stored.studies[0].name,
         dataset=cell.dataset,
         backbone=cell.backbone,
         method=cell.label,
-        sources=cell.sources + [*cell.validation_domains, *cell.targets] * refit,
+        sources=every_domain if refit else cell.sources,
         targets=[] if refit else cell.targets,
         seed=cell.seed,
         trial=winner.record.spec.id,

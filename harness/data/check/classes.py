@@ -35,6 +35,8 @@ def _unlearnable(data: CountedData) -> Iterator[str]:
     is_target = folds >= 0
     held_out = np.zeros((folds.max() + 2, len(data.classes)), np.int64)  # the last row stays 0
     np.add.at(held_out, folds[is_target], taught[is_target])
+    if data.roles.timeline:  # nor does a target learn from those after it
+        held_out[:-1] = held_out[-2::-1].cumsum(axis=0)[::-1]
     learnt = taught.sum(axis=0) > held_out[folds]  # by the sources, while each domain is none
     unseen = (data.counts > 0) & ~learnt & learnt.any(axis=1, keepdims=True)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.readers.tables.columns import HEAD, NOT_AVAILABLE, Cells, is_one_of
+from dgbench.harness.readers.tables.columns import (
+    HEAD,
+    NOT_AVAILABLE,
+    Cells,
+    is_one_of,
+    whole_numbers,
+)
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import column_key
 from dgbench.harness.readers.tables.spellings import Spellings, some_cells
@@ -35,6 +42,8 @@ PLAIN = ("%Y %m %d", "%Y %m", "%m %Y", "%d M%m %Y", "%d M%m %y", "M%m %d %Y", "M
 PLAIN_FORMATS = (*PLAIN, "M%m %Y", "%Y M%m %d", "%Y M%m", "%G W%V %u")  # M7 stands for July's name
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 GAPS = (*NOT_AVAILABLE, "nat")
+Period = Literal["year", "quarter", "month"]
+PERIODS = {"year": "%Y", "quarter": "%Y-Q%q", "month": "%Y-%m"}
 EITHER_CENTURY = range(2030, 2069)  # spreadsheets take 30 for 1930, and programs for 2030
 EPOCH, ONE_DAY = pd.Timestamp(0, unit="s", tz="UTC"), pd.Timedelta(days=1)
 
@@ -97,6 +106,28 @@ def days(table: TableFile, column: str) -> "pd.Series[float]":
     if len(fitting) == 1:
         table.notations[column] = order
     return written.spread(values)
+
+
+def periods(table: TableFile, column: str, period: Period) -> Cells:
+    """Each date's year, quarter or month: 2020, 2020-Q1 or 2020-03. NaN where it is missing."""
+    if not holds_dates(table, column):
+        written = table.spellings(column)
+        cells = whole_numbers(_filled(written.cells, ()))
+        spelt = cells.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
+        if period == "year":
+            spelt = spelt.str.replace(r"^(\d{4})$", r"\1-01-01", regex=True)
+        if not spelt.str.contains("^[0-9]{4}-", na=False).any():
+            raise InputError(
+                f"`period: {period}` needs dates, and column '{column}' has {some_cells(cells[:1])}"
+                ". Name a column of dates in `domain_column`, or remove `period`."
+            )
+        table = TableFile(written.spread(spelt).to_frame(column), table.format, [], [])
+    codes, distinct = pd.factorize(np.floor(days(table, column)))
+    spans = pd.DatetimeIndex(distinct.to_numpy().astype("datetime64[D]")).to_period(
+        period[0].upper()
+    )
+    names = pd.Series([*spans.strftime(PERIODS[period]), None], dtype=str)
+    return names.take(codes).set_axis(table.frame.index)
 
 
 def _filled(cells: Cells, missing: Sequence[str]) -> Cells:

@@ -86,6 +86,28 @@ def differences(report: Report, board: Leaderboard) -> Iterator[Panels]:
             yield from _panels("difference", name, board, [chart], caption, metric)
 
 
+def score_over_time(report: Report, board: Leaderboard) -> Iterator[Panels]:
+    for metric in board.metrics if board.layout.is_forward and board.layout.folds > 1 else ():
+        facts, times = board.facts(metric), board.domains(metric)
+        points = [
+            (label, time, one.mean)
+            for heading, time in times.items()
+            for label, one in board.columns[metric, heading].items()
+            # A constant would squeeze the rest together.
+            if one.mean is not None and not board.by_label[label].is_constant
+        ]
+        if points:
+            table = pd.DataFrame(points, columns=["method", "x", "y"])
+            x = axes.of_names(None, list(times.values())) | {"sort": None}
+            x["axis"]["labelOverlap"] = True
+            y = axes.close_up(None, table["y"], facts.unit)
+            title = f"{words.titled('Held-out', facts)} over time"
+            chart = charts.lines(title, table, x, y, report.styles)
+            caption = "Each point is the mean of models that were trained only on earlier domains."
+            caption += words.direction(facts)
+            yield from _panels("time", "Over time", board, [chart], caption, metric)
+
+
 def learning_curves(report: Report, board: Leaderboard) -> Iterator[Panels]:
     figures = []
     source, held_out = _score_titles(board)

@@ -79,6 +79,9 @@ def on_splits(board: Leaderboard) -> Iterator[str]:
         yield f"Trained on {sources}." if layout.targets else "The given test split of each domain."
     elif layout.folds < len(layout.targets):
         yield f"{len(layout.targets):,} domains in {layout.folds} folds, each held out in turn."
+    if layout.is_forward:
+        latest = ", and validated on the latest of those" * (not first.validation_domains)
+        yield f"Each target's models were trained only on earlier domains{latest}."
     if first.validation_domains:
         names = some(natural_order(first.validation_domains))
         yield f"Checkpoints and settings were validated on {names}, which nothing trained on."

@@ -24,8 +24,15 @@ class Layout:
         reported = [cell for cell in cells if cell.role != "search"]
         folds = {frozenset(cell.targets) for cell in reported}
         targets = natural_order(target for fold in folds for target in fold)
+        times = {target: cell.time or 0 for cell in reported for target in cell.targets}
+        targets.sort(key=times.__getitem__)
         seeds = sorted({cell.seed for cell in reported})
         return cls(reported, shown_metrics(asked_metrics, cells), seeds, targets, len(folds))
+
+    @property
+    def is_forward(self) -> bool:
+        """Whether the targets are times, each trained only on earlier ones."""
+        return self.cells[0].time is not None
 
     def places(self) -> list[str]:
         """The domains under which a figure stands that each model has once, such as its overlap."""
