@@ -40,7 +40,7 @@ def preview(
     undrawn: Counter[tuple[str, ...]] = Counter()
     for search in scheduler.searches.values():
         cell = search.plan.cell
-        row = (cell.dataset, cell.backbone, cell.label)
+        row = (cell.dataset, cell.backbone, cell.row_title)
         known, prepared = trials.setdefault(row, set()), stages.setdefault(row, set())
         undrawn[row] += search.undrawn_trials
         for draw in search.draws:

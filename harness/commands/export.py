@@ -59,7 +59,12 @@ def export(
     """
     store, destination = Store(folder), open_destination(out)
     wanted = {"method": method, "dataset": dataset, "backbone": backbone, "study": study}
-    row = find_row(open_results([folder]).cells, "--{}", **wanted, target=target)
+    results = open_results([folder])
+    if any(method == one.cell.row_title for one in results.references):
+        raise InputError(
+            f"'{method}' is only a reference. For a model of every domain, use --refit."
+        )
+    row = find_row(results.cells, "--{}", **wanted, target=target)
     winner, origin = winner_of(row, target, seed, refit)
     warnings, data = origin.notes, _data_settings(winner.stored)
     record = store.record(origin.trial)

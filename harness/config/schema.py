@@ -122,6 +122,7 @@ class StudyConfig(Settings):
     search: Search = Search()
     selection: Annotated[list[Rule], BeforeValidator(as_list)] = Field(["source-val"], min_length=1)
     seeds: list[Seed] = Field([0], min_length=1)  # a list, or a count from 0
+    in_domain: bool = False  # adds the reference that was trained on the targets themselves
     stable_features: Switch = Scoring()
     diagnostics: list[Diagnostic] = Field(default_factory=list)
     resources: Resources = Resources()

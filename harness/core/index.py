@@ -11,6 +11,8 @@ Rule = Literal["source-val", "leave-one-out", "oracle"]
 Encoding = Literal["utf-8", "latin-1"]
 # What a row had that others may lack, and so what every table says beside it.
 Disclosure = Literal["group_labels", "fits_on_validation", "target_batches"]
+IN_DOMAIN = " (in-domain)"  # after the baseline's label, for its reference
+FOLDS = 3  # of the targets, for that reference
 
 
 class Finding(BaseModel, frozen=True):
@@ -64,6 +66,9 @@ class Cell(BaseModel):
     # on a fresh seed. "own" cells do their own search, if there is one.
     role: Literal["own", "search", "rerun"] = "own"
     merges: bool = False  # a "rerun" cell that merges the trials of its own seed's search instead
+    # Of the in-domain reference, which has the titles and keys of the baseline's row, and is no
+    # part of it: the fold of the targets that this cell tests on.
+    fold: int | None = None
     algorithm: Literal["none", "grid", "random", "optuna"] = "none"
     scheduler: Literal["none", "asha"] = "none"
     size: int = 1  # how many candidates it will have; Optuna's and reruns' are drawn on the way
@@ -71,10 +76,14 @@ class Cell(BaseModel):
     run: str = ""  # the key, in its index, of the run that planned it
 
     @property
-    def place(self) -> tuple[str, str, str, tuple[str, ...], bool, int]:
+    def row_title(self) -> str:
+        return self.label + IN_DOMAIN * (self.fold is not None)
+
+    @property
+    def place(self) -> tuple[str, str, str, tuple[str, ...], bool, int | None, int]:
         """No two cells of an index have the same."""
         titles = self.dataset, self.backbone, self.label
-        return *titles, tuple(self.targets), self.role == "search", self.seed
+        return *titles, tuple(self.targets), self.role == "search", self.fold, self.seed
 
 
 class Published(BaseModel, extra="forbid", coerce_numbers_to_str=True):

@@ -29,6 +29,13 @@ class Component(BaseModel):
     written_roles: dict[str, Any] = {}
 
 
+class CrossFit(BaseModel):
+    """A trial of the in-domain reference, which trains on the targets' other folds."""
+
+    fold: int
+    with_sources: bool  # whether it trains on them as well
+
+
 class TrialSpec(BaseModel):
     """All that decides a result. Settings are plain data, so old records outlive their schema."""
 
@@ -44,6 +51,7 @@ class TrialSpec(BaseModel):
     left_out: str | None = None
     members: list[str] = []  # the finished trials that it merges, in place of training
     refit: bool = False  # whether it trains on every domain, and holds nothing out
+    cross_fit: CrossFit | None = None
     stable_features: dict[str, str] | None = None
     # These two only add curves, so they are no part of the id.
     diagnostics: list[str] = []

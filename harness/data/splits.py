@@ -92,7 +92,7 @@ def make_split(
     seen, apart = np.flatnonzero(usable & in_source), np.flatnonzero(usable & ~in_source)
 
     regression = dataset.task == "regression"
-    classes, labels = ([], np.zeros_like(domains)) if regression else _number_classes(coded, seen)
+    classes, labels = ([], np.zeros_like(domains)) if regression else number_classes(coded, seen)
     tags = Tags(labels, domains, _number_objects(coded, np.concatenate([seen, apart])))
     validates = np.zeros(len(seen), dtype=bool)
     if not validating:
@@ -178,7 +178,7 @@ def _refit_marks(coded: CodedTable, dataset: Dataset) -> Indices:
     return np.where(kept, coded.marks, UNMARKED)
 
 
-def _number_classes(coded: CodedTable, seen: Indices) -> tuple[list[str], Indices]:
+def number_classes(coded: CodedTable, seen: Indices) -> tuple[list[str], Indices]:
     """As they appear in the sources, so that renaming them changes no result."""
     codes, names = coded.classes
     known = pd.unique(codes[seen])

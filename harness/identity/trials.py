@@ -8,7 +8,7 @@ from typing import Any
 
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.method import Method
-from dgbench.harness.core.records import ENGINE_VERSION, TrialSpec
+from dgbench.harness.core.records import ENGINE_VERSION, CrossFit, TrialSpec
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.core.settings import Scoring, Settings, Training
 from dgbench.harness.core.trial import Trial
@@ -76,5 +76,18 @@ def refit_spec(spec: TrialSpec) -> TrialSpec:
         "stable_features": None,
         "diagnostics": [],
         "preparation": spec.preparation and refit_spec(spec.preparation),
+    }
+    return spec.model_copy(update=changes)
+
+
+def cross_fit_spec(spec: TrialSpec, how: CrossFit) -> TrialSpec:
+    """The same settings, trained with the targets' own labels."""
+    changes = {
+        "id": digest(["cross-fit", spec.id, how.fold, how.with_sources]),
+        "cross_fit": how,
+        # A small target may have one example to validate on, or none.
+        "train": spec.train | {"validation_over": "pooled"},
+        "stable_features": None,
+        "diagnostics": [],
     }
     return spec.model_copy(update=changes)

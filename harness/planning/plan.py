@@ -1,7 +1,7 @@
 """The plan: every cell of a study, and the trials that are known before any has run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,11 +12,14 @@ from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.config.schema import MAX_TRIALS, Winner
 from dgbench.harness.config.spaces import Values
 from dgbench.harness.core.errors import InputError, Unsuitable
-from dgbench.harness.core.index import Candidate, Cell, Rule, StudyIndex
+from dgbench.harness.core.hashing import digest
+from dgbench.harness.core.index import FOLDS, Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.learning_rates import usual_rate
-from dgbench.harness.core.records import TrialSpec
+from dgbench.harness.core.records import CrossFit, TrialSpec
+from dgbench.harness.data.cross_fitting import why_not_cross_fit
 from dgbench.harness.identity.rows import cell_key
+from dgbench.harness.identity.trials import cross_fit_spec
 from dgbench.harness.planning.backbones import ResolvedBackbones
 from dgbench.harness.planning.hardware import Hardware
 from dgbench.harness.planning.needs import check_search, check_warmups
@@ -25,6 +28,7 @@ from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.planning.specs import SpecMaker, with_method_keys
 from dgbench.harness.planning.study_index import make_index
 from dgbench.harness.planning.unused_settings import Setup, Titles, unused_settings
+from dgbench.harness.results.leaderboard import DEFAULT_BASELINE
 from dgbench.harness.results.store import Store
 
 
@@ -72,6 +76,23 @@ class CellPlan:
         """The trial that merges these finished ones, with the settings of the search's winner."""
         trial = self.maker.make(self.point(values), self.cell.seed, members=member_ids)
         return Draw.of(trial, {}, values, rule)
+
+    def in_domain(self) -> Iterator["CellPlan"]:
+        """A cell for each fold. Each candidate is tried with the sources and without them."""
+        cell, config = self.cell, self.study.config
+        points = [draw.candidate.values for draw in self.draws]
+        if cell.role == "rerun":
+            points = self.recipe.planned_values(config.search.seed)
+        specs = [(values, self.maker.make(self.point(values), cell.seed)) for values in points]
+        for fold in range(FOLDS) if cell.role != "search" else ():
+            draws = [
+                Draw.of(cross_fit_spec(spec, how), {}, values | how.model_dump(), None)
+                for values, spec in specs
+                for how in (CrossFit(fold=fold, with_sources=too) for too in (False, True))
+            ]
+            search = {"role": "own", "algorithm": "grid", "scheduler": "none", "size": len(draws)}
+            own = cell.model_copy(update={"key": digest([cell.key, fold]), "fold": fold, **search})
+            yield replace(self, cell=own, draws=draws, reruns=[])
 
     def point(self, values: Values) -> Point:
         problems = Problems(self.study.document)
@@ -139,6 +160,11 @@ def make_plan(
     plan.notes = _left_out(skipped)
     if not (setups := [setup for setup in setups if setup.titles not in skipped]):
         problems.add(("methods",), " ".join(["No method suits this study.", *plan.notes]))
+    named = [entry.name for entry in config.methods]
+    named += [cell.method for cell in study.earlier.index.cells] if study.earlier else []
+    if config.in_domain and DEFAULT_BASELINE not in named:
+        message = f"`in_domain` trains the baseline on the targets. Add {DEFAULT_BASELINE}."
+        problems.add(("in_domain",), message)
     if not (problems.messages or study.earlier):
         _check_winners(config.winners or [], plan.cells, problems)
     problems.raise_any()
@@ -219,6 +245,12 @@ def _checked_cells(plan: Plan, setup: Setup, maker: SpecMaker) -> list[CellPlan]
     if cells and row.algorithm == "optuna":  # which will draw more, up to the extremes
         specs += [maker.make(point, cells[0].cell.seed) for point in setup.points]
     check_warmups(specs, setup.scenario.dataset)
+    baseline = next((one for one in study.config.methods if one.name == DEFAULT_BASELINE), None)
+    if study.config.in_domain and setup.recipe.method is baseline:
+        if why := why_not_cross_fit(maker.scenario.dataset):
+            plan.warnings.append(f"{row.dataset}: no in-domain reference, as {why}.")
+        else:
+            cells += [fold for cell in cells for fold in cell.in_domain()]
     for cell in cells:
         cell.reruns = [rerun for rerun in cell.reruns if study.asks_for(rerun.cell)]
     return [cell for cell in cells if cell.reruns or study.asks_for(cell.cell)]

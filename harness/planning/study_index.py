@@ -13,7 +13,7 @@ log = logging.getLogger("dgbench")
 
 # Overriding only these leaves a study comparable with the figures that it cites.
 PROTOCOL_NEUTRAL = {
-    *("seeds", "selection", "diagnostics"),
+    *("seeds", "selection", "diagnostics", "in_domain"),
     *("resources", "retries", "checkpoint_seconds", "keep_weights"),
 }
 # Sources, validation domains and targets.

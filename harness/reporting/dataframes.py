@@ -20,6 +20,7 @@ from dgbench.harness.reporting.text.notes import findings, outdated
 from dgbench.harness.reporting.text.opening import outlooks
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.leaderboard.columns import AVERAGE
+from dgbench.harness.results.leaderboard.in_domain import Reference
 from dgbench.harness.results.leaderboard.published import published
 from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.metrics import STABLE_METRICS
@@ -32,7 +33,34 @@ from dgbench.harness.results.sources.lookup import find_row
 
 
 def data_rows(report: Report) -> list[dict[str, Any]]:
-    return [row for board in report.boards for row in _rows(report, board)]
+    rows = []
+    for board in report.boards:
+        rows += (own := [*_rows(report, board)])
+        if reference := report.references.get(board):
+            rows += _reference_rows(report, reference, own)
+    return rows
+
+
+def _reference_rows(
+    report: Report, reference: Reference, rows: list[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
+    """Beside the baseline's, and with nothing of a ranking or a test."""
+    shared = "dataset", "backbone", "method", "domain", "metric", "selection", "spread_kind", "unit"
+    for row in (row for row in rows if row["label"] == reference.baseline):
+        if one := reference.columns.get((row["metric"], row["domain"])):
+            yield dict.fromkeys(row) | {
+                **{key: row[key] for key in (*shared, "higher_is_better")},
+                "label": reference.label,
+                "mean": one.mean,
+                "std": one.spread("std"),
+                "n": len(one.values),
+                "spread": one.spread(report.spread),
+                "missing": len(one.gaps),
+                "reason": one.missing or None,
+                **dict.fromkeys(("unfinished", "best", "leads"), False),
+                "by_seed": json.dumps(one.values),
+                "disclosures": "in_domain",
+            }
 
 
 def _rows(report: Report, board: Leaderboard) -> Iterator[dict[str, Any]]:
@@ -41,6 +69,8 @@ def _rows(report: Report, board: Leaderboard) -> Iterator[dict[str, Any]]:
         board.main(metric): opening.of_board(report, board, metric) for metric in board.metrics
     }
     unsettled = {board.main(metric): outlooks(board, metric) for metric in board.metrics}
+    reference = report.references.get(board)
+    closed = {(metric, AVERAGE): reference.closed(metric) for metric in board.metrics if reference}
     for row in board.rows:
         pool, chosen = pool_of([row]), _chosen(board, row)
         found = " ".join(findings([one.cell for one in row.cells]))
@@ -102,6 +132,7 @@ def _rows(report: Report, board: Leaderboard) -> Iterator[dict[str, Any]]:
                 "by_value": row.cells[0].by_value,
                 "data_findings": found if found and key == headline else None,
                 "outdated": outdated(row.outdated),
+                "gap_closed": closed.get(key, {}).get(row.label),
             }
 
 

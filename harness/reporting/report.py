@@ -13,6 +13,7 @@ from dgbench.harness.plugins.loader import load_named, own_plugins
 from dgbench.harness.reporting.figures.style import Styles, styles_of
 from dgbench.harness.reporting.predictions import RowPredictions
 from dgbench.harness.results.leaderboard import Leaderboard, check_comparison, leaderboard
+from dgbench.harness.results.leaderboard.in_domain import Reference, reference_of
 from dgbench.harness.results.leaderboard.summary import Summary, summaries
 from dgbench.harness.results.metrics import is_registered
 from dgbench.harness.results.scores.evaluation import evaluate
@@ -39,6 +40,12 @@ class Report:
     @cached_property
     def summaries(self) -> list[Summary]:
         return list(summaries(self.boards))
+
+    @cached_property
+    def references(self) -> dict[Leaderboard, Reference]:
+        """Of the boards that have an in-domain one."""
+        found = ((board, reference_of(board, self.results.references)) for board in self.boards)
+        return {board: reference for board, reference in found if reference}
 
     @cached_property
     def leaders(self) -> dict[Leaderboard, RowPredictions]:

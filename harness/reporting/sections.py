@@ -9,7 +9,7 @@ from dgbench.harness.reporting.figures.gallery import Gallery
 from dgbench.harness.reporting.figures.plots import Panels
 from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.slugs import by_slug, fitting_slugs, pick
-from dgbench.harness.reporting.tables import differences, mistakes, scores, search
+from dgbench.harness.reporting.tables import differences, in_domain, mistakes, scores, search
 from dgbench.harness.reporting.tables.table import Table
 from dgbench.harness.reporting.text import notes, opening
 from dgbench.harness.reporting.text.opening import Opening
@@ -32,6 +32,7 @@ CHAPTERS = {
         Section(plots.differences, "figures"),
         Section(differences.verdicts, "printed"),
         Section(differences.by_target, "printed"),
+        Section(in_domain.drop_table, "printed"),
         Section(scores.stable_features, "printed"),
         Section(scores.validation, "printed"),
     ],

@@ -116,4 +116,5 @@ class WeightKeeper:
 
 
 def _policy(search: CellSearch) -> str:
-    return search.plan.study.config.keep_weights
+    """The in-domain reference is never exported."""
+    return search.plan.study.config.keep_weights if search.plan.cell.fold is None else "none"

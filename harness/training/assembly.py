@@ -20,6 +20,7 @@ from dgbench.harness.core.method import FinishedTrial, Network, NetworkShape, ov
 from dgbench.harness.core.records import ModelCard, Role, TrialRecord
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.core.trial import Trial
+from dgbench.harness.data.cross_fitting import cross_fit
 from dgbench.harness.data.loading import load_verified
 from dgbench.harness.data.splits import make_split
 from dgbench.harness.identity.backbones import start_identity
@@ -43,6 +44,8 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
     record.cost.device = devices.device_name(device)
     examples = load_verified(trial.dataset, spec.seed, spec.fingerprint, spec.dataset.written_roles)
     split = make_split(examples.table, trial.dataset, spec.seed, spec.left_out, spec.refit)
+    if spec.cross_fit:
+        split = cross_fit(examples.table, split, spec.cross_fit, spec.seed)
     if trial.backbone.frozen:
         inputs = open_features(spec, split.train, device)
     else:

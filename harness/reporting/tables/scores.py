@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from dgbench.harness.reporting.report import Report
-from dgbench.harness.reporting.tables import fields
+from dgbench.harness.reporting.tables import fields, in_domain
 from dgbench.harness.reporting.tables.table import Column, Field, Table
 from dgbench.harness.reporting.text import captions, words
 from dgbench.harness.reporting.text.notation import Notation
@@ -33,11 +33,11 @@ FEWEST_FOR_P10 = 10  # domains; with fewer it only repeats the worst
 
 
 def held_out(report: Report, board: Leaderboard) -> Iterator[Table]:
-    return (_held_out(board, metric, report.spread) for metric in board.metrics)
+    return (_held_out(report, board, metric) for metric in board.metrics)
 
 
-def _held_out(board: Leaderboard, metric: str, spread: Spread) -> Table:
-    keys, said = _keys(board, metric), []
+def _held_out(report: Report, board: Leaderboard, metric: str) -> Table:
+    keys, said, spread = _keys(board, metric), [], report.spread
     columns = _score_columns(board, metric, keys, board.rows, spread)
     if (metric, "worst") in keys:
         worst = [board.columns[metric, "worst"][row.label].worst_domain for row in board.rows]
@@ -51,7 +51,11 @@ def _held_out(board: Leaderboard, metric: str, spread: Spread) -> Table:
     said += captions.on_splits(board) if metric == board.headline else ()
     said += captions.on_columns(board, metric, keys)
     name = words.titled("Held-out" if board.layout.targets else "Test", board.facts(metric))
-    return _table("held_out", name, [board], metric, spread, columns + papers, said)
+    columns += papers
+    if reference := report.references.get(board):
+        columns, note = in_domain.with_reference(columns, [*keys], reference, spread)
+        said.insert(0, note)
+    return _table("held_out", name, [board], metric, spread, columns, said)
 
 
 def validation(report: Report, board: Leaderboard) -> Iterator[Table]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dgbench.harness.reporting.report import Report, as_argument
+from dgbench.harness.reporting.tables.in_domain import finding
 from dgbench.harness.reporting.text.notation import Notation
 from dgbench.harness.reporting.text.warnings import warnings
 from dgbench.harness.reporting.text.words import (
@@ -47,6 +48,8 @@ def of_board(report: Report, board: Leaderboard, metric: str) -> Opening:
         f"{k} ({one.failure})" for k, one in column.items() if one.failure and one.values
     ]:
         lead.append(f"Not ranked, as only some of their models gave a figure: {some(failed, 5)}.")
+    if (reference := report.references.get(board)) and (found := finding(reference, metric)):
+        lead.append(found)
     advice = what_to_run(board, metric, leader, report.arguments) if leader else ("", "")
     title = marked(board.title, board.rule)
     return Opening(title, " ".join(lead), [*warnings(board, metric)], *advice)

@@ -135,6 +135,14 @@ class Measurer:
             constant=None if isinstance(validation, str) else constant_answer(validation),
         )
 
+    def of_predictions(self, cell: Cell, held_out: Predictions) -> Measurement:
+        """Of held-out predictions that no one trial gave."""
+        values = {m: _computed(Predictions.by_domain, held_out, m) for m in self.layout.metrics}
+        if not cell.targets and isinstance(groups := values.get(WORST_GROUP), dict):
+            values[WORST_GROUP] = {"test": combine(groups.values(), "worst", True)}
+        errors = self._errors(cell, values, held_out)
+        return Measurement(cell, values, errors=errors, has_predictions=True, held_out=held_out)
+
     def pool(self, cells: Sequence[Measurement]) -> SeedMeasurements:
         """Each metric on the held-out examples of all these cells together."""
         parts = [one.held_out for one in cells if not isinstance(one.held_out, str)]
@@ -158,14 +166,7 @@ class Measurer:
             for one in cells:
                 if isinstance(one.held_out, str) or one.constant is None:
                     return None
-                held_out = answered(one.held_out, one.constant)
-                values = {
-                    m: _computed(Predictions.by_domain, held_out, m) for m in self.layout.metrics
-                }
-                if not one.cell.targets and isinstance(groups := values.get(WORST_GROUP), dict):
-                    values[WORST_GROUP] = {"test": combine(groups.values(), "worst", True)}
-                errors = self._errors(one.cell, values, held_out)
-                found.append(Measurement(one.cell, values, errors=errors, held_out=held_out))
+                found.append(self.of_predictions(one.cell, answered(one.held_out, one.constant)))
             return self.pool(found)
         return None
 

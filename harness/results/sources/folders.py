@@ -19,6 +19,7 @@ class Results:
     folders: Sequence[Folder]
     studies: Sequence[StudyIndex]
     cells: Sequence[StoredCell]
+    references: Sequence[StoredCell]  # the in-domain cells, which are kept apart from every row
     by: str | None = None  # a searched setting, of which each value has a row
 
     def damage(self) -> list[str]:
@@ -56,9 +57,12 @@ def open_results(locations: Sequence[str | Path], by: str | None = None) -> Resu
         else one
         for one in cells
     ]
+    references = [one for one in cells if one.cell.fold is not None]
+    cells = [one for one in cells if one.cell.fold is None]
     if by is not None:
         cells = split_rows(cells, by := searched_setting(cells, by))
-    return Results([*opened], [study for own in opened.values() for study in own], cells, by)
+    studies = [study for own in opened.values() for study in own]
+    return Results([*opened], studies, cells, references, by)
 
 
 def _open(stores: Iterable[Store]) -> dict[Folder, list[StudyIndex]]:

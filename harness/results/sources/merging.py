@@ -88,7 +88,7 @@ def _trials_by_point(cells: Cells) -> dict[Hashable, str]:
 
 def _place(stored: StoredCell) -> Hashable:
     """Within its row."""
-    return frozenset(stored.cell.targets), stored.cell.seed, stored.cell.role == "search"
+    return frozenset(stored.cell.targets), stored.cell.place[4:]
 
 
 def _point(candidate: Candidate) -> str:

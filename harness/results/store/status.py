@@ -37,7 +37,7 @@ def status(folder: str | Path) -> Status:
 
     def add(role: Role, trial: str, cell: Cell, left_out: str | None = None) -> str:
         if trial not in rows[role]:
-            titles = cell.model_dump(include=set(COLUMNS))
+            titles = cell.model_dump(include=set(COLUMNS)) | {"label": cell.row_title}
             progress = _progress(store, trial, role, trial in running)
             rows[role][trial] = {"id": trial, "left_out": left_out, **titles, **progress}
         return str(rows[role][trial]["state"])
