@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dgbench.harness.commands.add import add as add
     from dgbench.harness.commands.data import check_data as check_data
     from dgbench.harness.commands.data import prepare_data as prepare_data
     from dgbench.harness.commands.export import export as export
     from dgbench.harness.commands.listing import list_available as list_available
     from dgbench.harness.commands.run import run as run
+    from dgbench.harness.commands.splits import data_splits as data_splits
     from dgbench.harness.config.editor_schema import study_schema as study_schema
     from dgbench.harness.core.errors import InputError as InputError
     from dgbench.harness.reporting.api import figures as figures
@@ -27,10 +29,12 @@ if TYPE_CHECKING:
 # Imported at first use, so that reading results never waits for torch or Ray.
 _MODULES = {
     "InputError": "core.errors",
+    "add": "commands.add",
     "check_backbone": "testing.backbone_contract",
     "check_data": "commands.data",
     "check_dataset": "testing.dataset_contract",
     "check_method": "testing.method_contract",
+    "data_splits": "commands.splits",
     "export": "commands.export",
     "init": "starter.study",
     "figures": "reporting.api",

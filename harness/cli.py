@@ -40,7 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data = typer.Typer(help="Check or download a study's data.", no_args_is_help=True)
+data = typer.Typer(help="Check, download or look into a study's data.", no_args_is_help=True)
 app.add_typer(data, name="data")
 
 Config = Annotated[str, typer.Argument(help="A YAML file, or the name of a shipped study.")]
@@ -52,6 +52,9 @@ Overrides = Annotated[
 Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", metavar="FILE", help="A Python file to import first."),
+]
+TableOutput = Annotated[
+    Path | None, typer.Option(*OUTPUT, help="Write .csv, .tsv, .json, .jsonl or .parquet.")
 ]
 Everything = Annotated[bool, typer.Option("--all", help="Print more than a screen holds.")]
 
@@ -227,6 +230,33 @@ def prepare(config: Config, overrides: Overrides = None, everything: Everything 
     _print_data(reports, everything)
 
 
+@data.command()
+@exits_refused()
+def splits(config: Config, output: TableOutput = None, overrides: Overrides = None) -> None:
+    """List the examples that train, validate and test, for each target and seed."""
+    encode = table_encoder(output)
+    refuse_overwriting(output)
+    with heartbeat():
+        table = encode(harness.data_splits(config, overrides=overrides or ()))
+    write_output(table, output)
+
+
+@app.command()
+@exits_refused()
+def add(
+    folder: Folder,
+    predictions: Annotated[
+        Path, typer.Argument(help="A table of example, target, seed, prediction and any p(CLASS).")
+    ],
+    label: Annotated[str, typer.Option(help="The row's label.")],
+) -> None:
+    """Add a row from the predictions of a model that was trained elsewhere."""
+    with heartbeat():
+        outputs = harness.add(folder, predictions, label=label)
+    print(outputs.text(**printing.screen()).rstrip("\n"))
+    print(f"\nReport: {printable(outputs.html)}")
+
+
 @app.command()
 @exits_refused()
 def export(
@@ -268,9 +298,7 @@ def predict(
     inputs: Annotated[
         str, typer.Argument(help="A folder of images, an image, a table, or - for standard input.")
     ],
-    output: Annotated[
-        Path | None, typer.Option(*OUTPUT, help="Write .csv, .tsv, .json, .jsonl or .parquet.")
-    ] = None,
+    output: TableOutput = None,
     id_column: Annotated[str | None, typer.Option(help="A column to carry through.")] = None,
     plugins: Plugins = None,
 ) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from dgbench.harness.commands.in_process import run_specs
 from dgbench.harness.config.stored_studies import load_own_plugins
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.index import OUTSIDE
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.records import TrialRecord, TrialSpec
 from dgbench.harness.core.registry import METHODS
@@ -65,6 +66,8 @@ def export(
             f"'{method}' is only a reference. For a model of every domain, use --refit."
         )
     row = find_row(results.cells, "--{}", **wanted, target=target)
+    if OUTSIDE in row[0].cell.disclosures:
+        raise InputError(f"'{method}' was trained outside, so dgbench has only its predictions.")
     winner, origin = winner_of(row, target, seed, refit)
     warnings, data = origin.notes, _data_settings(winner.stored)
     record = store.record(origin.trial)

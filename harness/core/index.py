@@ -1,6 +1,6 @@
 """What is stored about a study: which trials belong to which cell of its tables."""
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from pydantic import BaseModel
 
@@ -10,7 +10,8 @@ from dgbench.harness.core.settings import Combination, ScoredPart, TaskKind
 Rule = Literal["source-val", "leave-one-out", "oracle"]
 Encoding = Literal["utf-8", "latin-1"]
 # What a row had that others may lack, and so what every table says beside it.
-Disclosure = Literal["group_labels", "fits_on_validation", "target_batches"]
+Disclosure = Literal["group_labels", "fits_on_validation", "target_batches", "outside"]
+OUTSIDE: Final = "outside"  # of a row that was added from its predictions
 IN_DOMAIN = " (in-domain)"  # after the baseline's label, for its reference
 FOLDS = 3  # of the targets, for that reference
 
@@ -121,3 +122,8 @@ class StudyIndex(BaseModel):
     notes: list[str] = []  # of the whole study; up to format 2, also the data check's warnings
     runs: dict[str, StoredRun] = {}
     code_versions: dict[str, str] = {}  # of plugins; only format 2 wrote them
+
+    @property
+    def is_added(self) -> bool:
+        """Whether it holds a row that was trained outside, and so no settings."""
+        return any(OUTSIDE in cell.disclosures for cell in self.cells[:1])

@@ -1,7 +1,7 @@
-"""The order in which names of domains and classes are shown."""
+"""How the names of domains and classes are shown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -12,3 +12,9 @@ def natural_order(names: Iterable[str]) -> list[str]:
 def natural_key(name: str) -> tuple[list[str | int], str]:
     parts = re.split(r"(\d+)", name)
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def fold_name(targets: Sequence[str]) -> str:
+    """For the domains that are held out together. No two folds of a study have the same."""
+    many = f"{targets[0]} and {len(targets) - 1} more" if targets[4:] else ""
+    return many or "+".join(targets) or "none"

@@ -111,7 +111,10 @@ def example_names(examples: Examples) -> "pd.Series[str]":
     names = modality_of(examples.inputs).names(examples.table)
     shared = os.path.commonprefix([names.min(), names.max()])  # noqa: RUF071
     start = shared.rfind(os.sep) + 1 if Path(shared).is_absolute() else 0
-    return names.str.slice(start).rename("example")
+    names = names.str.slice(start).rename("example")
+    if (again := names.duplicated()).any():  # a list may name a file twice
+        names[again] += " #" + (names.groupby(names).cumcount()[again] + 1).astype(str)
+    return names
 
 
 def _key(dataset: Dataset, seed: int) -> tuple[type, str, int | None]:

@@ -46,6 +46,12 @@ def _reference_rows(
 ) -> Iterator[dict[str, Any]]:
     """Beside the baseline's, and with nothing of a ranking or a test."""
     shared = "dataset", "backbone", "method", "domain", "metric", "selection", "spread_kind", "unit"
+    costs = reference.costs()
+    spent = {
+        "trials": len(costs),
+        "examples_seen": sum(cost.examples_seen for cost in costs),
+        "device_seconds": sum(cost.seconds * (cost.gpus or cost.cpus) for cost in costs),
+    }
     for row in (row for row in rows if row["label"] == reference.baseline):
         if one := reference.columns.get((row["metric"], row["domain"])):
             yield dict.fromkeys(row) | {
@@ -60,6 +66,7 @@ def _reference_rows(
                 **dict.fromkeys(("unfinished", "best", "leads"), False),
                 "by_seed": json.dumps(one.values),
                 "disclosures": "in_domain",
+                **spent,
             }
 
 
@@ -204,7 +211,7 @@ def predictions(
     frame = example_table(held_out[order := np.argsort(held_out.example, kind="stable")])
     if (names := models[0].stored.example_names(models[0].record)) is not None:
         frame["example"] = names.take(frame["example"].to_numpy()).to_numpy()
-    if 0 < len(held_out.classes) <= FEW_CLASSES:
+    if len(held_out.classes) <= FEW_CLASSES and held_out.outputs.kept_probabilities is not None:
         frame[[f"p({name})" for name in held_out.classes]] = held_out.outputs.probabilities[order]
     return frame if target is None else frame[frame["domain"] == str(target)].reset_index(drop=True)
 

@@ -53,9 +53,10 @@ class RowPredictions:
             if stored := model.stored.predictions(model.record):
                 own = stored.of(model.cell.scored_on)
                 labels, said, sure = own.labels, own.outputs.prediction, own.outputs.confidence
-                error = abs(labels - said) if sure is None else sure * (labels != said)
+                error = labels != said if own.classes else abs(labels - said)
+                error = error * (1.0 if sure is None else sure)
                 more = {"model": number, "seed": model.cell.seed, "right": labels == said}
-                parts.append(example_table(own, **more, error=error))
+                parts.append(example_table(own, **more, error=error, confidence=sure))
         return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
     def by_target(self) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -21,7 +21,8 @@ ADVICE = {
     NO_PREDICTIONS: "Results of format 1 and DomainBed's hold only accuracies. To get other "
     "figures, run the study into a new folder.",
     NO_PROBABILITIES: "With this many classes and examples, a trial keeps only the probabilities "
-    f"of the predicted and the true class. {_RECORD_IT}",
+    f"of the predicted and the true class. {_RECORD_IT} A row from `dgbench add` needs "
+    "its columns p(CLASS).",
     DAMAGED_PREDICTIONS: "A trial's file of predictions is damaged or gone. Run the study again, "
     "which trains that trial anew.",
     OTHER_CHECKPOINT: "Predictions are kept at the checkpoint that source-val chooses, and this "

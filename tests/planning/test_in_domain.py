@@ -87,6 +87,7 @@ def test_it_is_marked_and_changes_no_other_row(train, tmp_path):
     others = rows[rows["label"] != REFERENCE][list(before)].reset_index(drop=True)
     assert others.to_csv() == before.to_csv()
 
+    assert REFERENCE in render(folder, format="latex")
     assert len(trials(folder)) == 4 and (status(folder).trials["label"] == REFERENCE).sum() == 12
     assert sum(name.endswith(".safetensors") for name in store.names("trials")) == 4
     with pytest.raises(InputError, match="is only a reference"):

@@ -65,7 +65,9 @@ def render(reports: Sequence[Report]) -> str:
         _templates()
         .get_template("page.jinja")
         .render(
-            title=words.some(dict.fromkeys(study.name for study in first.results.studies), 4),
+            title=words.some(
+                dict.fromkeys(s.name for s in first.results.studies if not s.is_added), 4
+            ),
             reports=reports,
             chapters=[_chapters(reports, number) for number in range(len(first.boards))],
             metrics={m: board.facts(m).title for board in first.boards for m in board.metrics},

@@ -15,6 +15,7 @@ MARKS = {
         "Fitted on validation data, so its validation figures flatter it.",
     ),
     "target_batches": ("(t)", "Predicts from a batch of the target's inputs, not from one alone."),
+    "outside": ("(o)", "Trained outside dgbench, which cannot vouch for what it saw."),
     "outdated": ("(outdated)", "An earlier version got it wrong, and a run trains it again."),
 }
 

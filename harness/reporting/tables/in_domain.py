@@ -15,8 +15,9 @@ from dgbench.harness.results.scores.layout import MOST_DOMAINS
 from dgbench.harness.results.stats.estimates import Spread
 
 MEANINGS = (
-    "Harder: how much worse the reference is than validation. To win back: how much worse the "
-    "held-out figure is than the reference, with its 95% interval. Together they are the drop."
+    "Harder: how much worse the reference is than validation; below 0, the target is easier. To "
+    "win back: how much worse the held-out figure is than the reference, with its 95% interval. "
+    "Together they are the drop."
 )
 
 
@@ -96,10 +97,12 @@ def _parts(drop: Drop, reference: Reference, metric: str) -> str:
         is_drop = harder is not None and harder + gap.mean > 0
         cause = ": held-out examples are harder, or too few to learn from" * is_drop
         return f"So nothing is shown to be there to win back{cause}."
-    said = f"So {notation.gap(gap.mean, facts)} could be won back"
-    if harder is not None and harder > 0:
-        whole = notation.gap(harder + gap.mean, facts)
-        said += f", of a drop of {whole} from validation. The rest is harder data"
+    size = notation.gap(gap.mean, facts) + f" of {facts.title}" * (not facts.unit)
+    said = f"So {size} could be won back"
+    if harder is not None and round(harder, notation.decimals) > 0:
+        said += f". The other {notation(harder)} of its drop from validation is harder data"
+    elif harder is not None:
+        said += ", and the held-out data is no harder than the sources"
     closed, column = reference.closed(metric), reference.board.main_column(metric)
     verdicts = {label: own.verdict for label in closed if (own := column[label].difference)}
     if better := [label for label in verdicts if verdicts[label] == "better" and closed[label] > 0]:

@@ -94,15 +94,14 @@ def worst_examples(report: Report, board: Leaderboard) -> Iterator[Table]:
         name = "Most confident mistakes"
         caption = f"Confidence is the mean over {seeds} seeds, where a right answer counts as 0."
         wrong = [own["prediction"][~own["right"]] for own in frames]
+        sure = [Field(f"{100 * error:.1f}", 100 * error) for error in errors]
         counts = [
             Field(f"{len(w)} of {len(own)}", len(w)) for w, own in zip(wrong, frames, strict=True)
         ]
         columns += [
             _texts("Label", labels),
             _texts("Prediction", (some(said.value_counts().index, 2) for said in wrong)),
-            Column(
-                "Confidence (%)", [Field(f"{100 * error:.1f}", 100 * error) for error in errors]
-            ),
+            *[Column("Confidence (%)", sure)] * bool(frames[0]["confidence"].notna().any()),
             *[Column("Seeds wrong", counts)] * (seeds > 1),
         ]
     caption = caption if seeds > 1 else f"On seed {misses[0].model.cell.seed}."

@@ -20,7 +20,7 @@ SETTING_COLUMNS = 5
 
 
 def cost(report: Report, board: Leaderboard) -> Iterator[Table]:
-    rows = board.rows
+    rows = [row for row in board.rows if not row.is_outside]
     columns = [
         Column("Method", [Field(row.label) for row in rows]),
         Column("Trials", [_count(len(row.runs)) for row in rows]),

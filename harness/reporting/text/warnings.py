@@ -18,7 +18,9 @@ LEAST_RISE = 0.005  # of the validation score, as a share of it
 
 def warnings(board: Leaderboard, metric: str) -> Iterator[str]:
     yield from outdated_rows(board)
-    if board.leader(metric):
+    if (leader := board.leader(metric)) and board.by_label[leader].is_outside:
+        yield f"{leader} was trained outside dgbench, which cannot vouch for what it saw."
+    elif leader:
         yield from _against_simple_fits(board, metric)
     column = board.main_column(metric)
     if early := [label for label in board.ranking(metric) if column[label].unfinished]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from dgbench.harness.core.index import Disclosure
+from dgbench.harness.core.index import OUTSIDE, Disclosure
 from dgbench.harness.core.records import Cost, TrialRecord
 from dgbench.harness.results.selection.models import Model
 from dgbench.harness.results.selection.trials import Trial
@@ -42,6 +42,11 @@ class Row:
     @property
     def takes_steps(self) -> bool:
         return any(model.takes_steps for model in self.models)
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it was added from its predictions, so that nothing is known of its training."""
+        return OUTSIDE in self.disclosures
 
     @property
     def is_constant(self) -> bool:

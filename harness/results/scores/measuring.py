@@ -94,6 +94,8 @@ class Measurer:
             stored if isinstance(stored, str) else stored.of(one) for one in (part, "validation")
         )
 
+        validation = validation or missing.NOT_RECORDED  # an added row may have none
+
         def recorded(metric: str, part: Part) -> ByDomain:
             curves = record.history.metrics[metric].get(part, {}) if metric in current else {}
             return {domain: curve[model.evaluation] for domain, curve in curves.items()}
@@ -212,6 +214,8 @@ def _computed(
     except NotKept:
         return missing.NO_PROBABILITIES
     except Exception as error:
+        if predictions.classes and predictions.outputs.confidence is None:  # an added row's
+            return missing.NO_PROBABILITIES
         raise InputError(
             f"The metric '{metric}' failed with {error!r:.300}. Repair {type(code).__name__}."
             "compute, which should return NaN where the metric is undefined."

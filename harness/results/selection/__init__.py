@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from dgbench.harness.core.index import Candidate, Cell, Rule
+from dgbench.harness.core.index import OUTSIDE, Candidate, Cell, Rule
 from dgbench.harness.core.records import UNDEFINED_SCORE, MetricFacts, Part, TrialRecord
 from dgbench.harness.metrics.domains import combine
 
@@ -43,7 +43,8 @@ def assess(rule: Rule, candidate: Candidate, lookup: Lookup) -> Choice | None:
         last = len(history.step) - 1
         return Choice(candidate, record, last, _scores([record], "target_20", last)[-1])
     scores = history.score
-    if rule == "leave-one-out" and not record.spec.members:  # a merge has nothing to choose
+    has_no_choice = record.spec.members or record.spec.method.name == OUTSIDE
+    if rule == "leave-one-out" and not has_no_choice:
         extras = map(lookup, candidate.left_out.values())
         done = [extra for extra in extras if extra and extra.state == "done"]
         if not done or len(done) < len(candidate.left_out):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.index import StudyIndex
+from dgbench.harness.core.index import OUTSIDE, StudyIndex
 from dgbench.harness.results.sources.ablation import searched_setting, split_rows
 from dgbench.harness.results.sources.cells import Folder, RowKey, StoredCell
 from dgbench.harness.results.sources.domainbed import Sweep
@@ -57,6 +57,7 @@ def open_results(locations: Sequence[str | Path], by: str | None = None) -> Resu
         else one
         for one in cells
     ]
+    cells.sort(key=lambda one: OUTSIDE in one.cell.disclosures)  # added rows come last
     references = [one for one in cells if one.cell.fold is not None]
     cells = [one for one in cells if one.cell.fold is None]
     if by is not None:
