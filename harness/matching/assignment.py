@@ -16,7 +16,11 @@ from dgbench.harness.matching.balanced import balanced_assignment
 class AssignmentMatcher(Matcher):
     """Uses every example equally often, at the least total squared distance."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {"start": "inputs", "rematch_every": 2}
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "start": "inputs",
+        "rematch_every": 2,
+        "needs_evidence": True,
+    }
 
     def match(self, domains: Sequence[Tensor], neighbours: int) -> list[Indices]:
         means = torch.stack([points.mean(0) for points in domains])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal, Self, get_args
 
+import numpy as np
 import torch
 from pydantic import Field, field_validator, model_validator
 from torch import Tensor, nn
@@ -24,6 +25,7 @@ from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Arrays, MatchTable
 from dgbench.harness.core.registry import MATCHERS
 from dgbench.harness.core.settings import Backbone, Optimizer, Training
+from dgbench.harness.matching.evidence import shares_objects
 from dgbench.harness.matching.losses import contrastive_loss, distance
 from dgbench.harness.matching.stable_features import view_overlap
 from dgbench.methods.matches.matching import Matching
@@ -54,7 +56,8 @@ class Phase1(Method):
         @classmethod
         def _with_matchers_defaults(cls, given: Any) -> Any:
             if isinstance(given, dict) and given.get("matcher") in MATCHERS.names():
-                return {**MATCHERS[given["matcher"]].defaults, **given}
+                defaults = MATCHERS[given["matcher"]].defaults
+                return {key: defaults[key] for key in defaults.keys() & cls.model_fields} | given
             return given
 
         @field_validator("matcher")
@@ -171,6 +174,7 @@ class Phase1Plan(Phase1.Settings):
     lr: float | None = setting(None, gt=0)  # None: the usual one for its optimiser and backbone
     weight_decay: float = setting(5e-4, ge=0)
     eval_every: int | None = setting(None, ge=1)  # None: 5 epochs, or a tenth of the steps
+    needs_evidence: bool = False  # of shared objects, on rows; true for `assignment`
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -196,7 +200,7 @@ class MatchDG(Matching):
     @classmethod
     def preparation(cls, settings: Settings) -> Preparation:
         plan, own = settings.phase1, set(Phase1.Settings.model_fields)
-        given = plan.model_dump(exclude={*own, "backbone"}, exclude_none=True)
+        given = plan.model_dump(exclude={*own, "backbone", "needs_evidence"}, exclude_none=True)
         if plan.steps is None:
             given.setdefault("eval_every", 5)
         else:
@@ -207,10 +211,22 @@ class MatchDG(Matching):
         )
 
     def setup(self) -> None:
-        self.matches = MatchTable(**self.task.prepared)
+        task, self.uses_matches = self.task, True
+        self.matches = MatchTable(**task.prepared)
+        # Not for images: pixels hide their objects, and there even random matches help.
+        if self.settings.phase1.needs_evidence and task.kind == "rows":
+            rows = torch.from_numpy(np.concatenate(list(task.embed(nn.Identity()))))
+            self.uses_matches = shares_objects(rows, task.train)
+        if not self.uses_matches:
+            self.notes.append(
+                "Nothing shows that the sources share objects, so it trained without its matches. "
+                "`phase1.needs_evidence: false` uses them anyway."
+            )
 
     def loss(self, batch: Batch) -> Tensor:
         assert batch.ordinary is not None
+        if not self.uses_matches:
+            return self.ordinary_loss(batch.ordinary)
         # Nearest neighbours don't cover every example, so an ordinary batch is trained on too.
         return super().loss(batch) + self.ordinary_loss(batch.ordinary)
 
