@@ -134,6 +134,10 @@ def study_from(document: Document, parsed: StudyConfig, plugins: list[Plugin]) -
                 message = f"Two {key} are titled '{title}'. Give each a `label` of its own."
                 problems.add((key, position), message)
     datasets = [_read_dataset(i, entry, problems) for i, entry in enumerate(parsed.datasets)]
+    for position, dataset in enumerate(datasets):
+        if dataset and dataset.test_folds and parsed.search.mode == "once":
+            message = "One search would choose on what other seeds test. Use search.mode per_seed."
+            problems.add(("datasets", position, "test_folds"), message)
     for position, metric in enumerate(parsed.metrics):
         with problems.at("metrics", position):
             check_metric(metric, {dataset.task for dataset in datasets if dataset})

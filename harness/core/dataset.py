@@ -127,6 +127,7 @@ class Dataset(Settings):
     validation_domains: list[str] | None = None  # never trained on; they alone validate
     task: TaskKind = "classification"
     validation_share: float = setting(0.2, gt=0, lt=1)  # of each source and class
+    test_folds: int | None = setting(None, ge=2)  # each seed tests another fold of the objects
     scored_on: ScoredPart = "target"  # the latter leaves out the fifth that `oracle` tunes on
     augment: Augmentation = Augmentation()
     # Planning fills it in for forward targets: every domain in use, the earliest first.

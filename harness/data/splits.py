@@ -82,12 +82,14 @@ def make_split(
     sources = [name for name in pool if name != left_out]
     names = [*sources, *([] if left_out is None else [left_out]), *validating, *targets]
     domains = coded.places(names)
-    marks = _refit_marks(coded, dataset) if refit else split_marks(coded, dataset)
+    marks = _refit_marks(coded, dataset) if refit else split_marks(coded, dataset, seed)
     in_source = (domains >= 0) & (domains < len(pool))
     in_target = domains >= len(pool) + len(validating)
-    tested = in_target & ~_kept_for_training(coded) if targets else in_source & (marks == TEST)
-    target = np.flatnonzero(tested)
-    offered = (domains >= 0) & ~in_target & ~(in_source & (marks == TEST))
+    is_test = marks == TEST
+    untested = ~is_test if dataset.test_folds else kept_for_training(coded)
+    target = np.flatnonzero(in_target & ~untested if targets else in_source & is_test)
+    # Where some objects are kept for the test, no validation domain may show them either.
+    offered = (domains >= 0) & ~in_target & ~(is_test & (in_source | untested.any()))
     usable = offered & ~_tied(coded, target)
     seen, apart = np.flatnonzero(usable & in_source), np.flatnonzero(usable & ~in_source)
 
@@ -137,12 +139,21 @@ def thinned(table: pd.DataFrame, dataset: Dataset) -> pd.DataFrame:
     return table.iloc[np.sort(order[(rank < ENOUGH) | is_linked[order]])].reset_index(drop=True)
 
 
-def split_marks(coded: CodedTable, dataset: Dataset) -> Indices:
-    """The given split, or the test share that `targets: none` takes where none is given.
+def split_marks(coded: CodedTable, dataset: Dataset, seed: int = 0) -> Indices:
+    """The seed's test fold, the given split, or else the test share that `targets: none` takes.
 
     That share depends on no label, and on no seed: what one seed's search trained or chose on
     must not be what another seed tests on.
     """
+    if dataset.test_folds:
+        leaders, group = np.unique(coded.groups, return_inverse=True)
+        folds = random_stream(0, "test").permutation(len(leaders)) % dataset.test_folds
+        if len(leaders) < dataset.test_folds:
+            raise InputError(
+                f"`test_folds` is {dataset.test_folds}, and there are only {len(leaders)} objects "
+                "or split groups to deal. Give fewer folds."
+            )
+        return np.where(folds[group] == seed % dataset.test_folds, TEST, UNMARKED)
     if dataset.targets != "none" or (coded.marks != UNMARKED).any():
         return coded.marks
     rows, rng = np.arange(len(coded.marks)), random_stream(0, "test")
@@ -157,7 +168,7 @@ def _tied(coded: CodedTable, rows: Indices) -> Mask:
     return is_tied[coded.units] if coded.has_units else is_tied
 
 
-def _kept_for_training(coded: CodedTable) -> Mask:
+def kept_for_training(coded: CodedTable) -> Mask:
     """Examples of the objects that a given split keeps from its test, in a domain that has one.
 
     Such as the translations of training sentences: a target is then scored on its test alone.

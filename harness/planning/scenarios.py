@@ -28,7 +28,13 @@ from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import ROLES, fingerprint, load_examples
 from dgbench.harness.data.messages import shortened
 from dgbench.harness.data.roles import Roles
-from dgbench.harness.data.splits import NothingToTrainOn, Split, make_split, thinned
+from dgbench.harness.data.splits import (
+    NothingToTrainOn,
+    Split,
+    kept_for_training,
+    make_split,
+    thinned,
+)
 from dgbench.harness.identity.code import code_version
 from dgbench.harness.identity.data import data_key
 
@@ -191,4 +197,7 @@ def _split_versions(table: pd.DataFrame, dataset: Dataset) -> list[str]:
     """Only where it applies, so that a better search leaves all other trials their ids."""
     coded = code_table(table)
     is_tied = coded.has_units or (coded.objects.max() >= 0 and TEST in coded.marks)
-    return [f"splits {search.VERSION}"] if is_tied and not dataset.generated else []
+    versions = [f"splits {search.VERSION}"] if is_tied and not dataset.generated else []
+    if dataset.validation_domains and kept_for_training(coded).any():
+        versions.append("test objects do not validate")
+    return versions
