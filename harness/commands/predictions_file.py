@@ -17,7 +17,7 @@ from dgbench.harness.core.index import Cell
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.core.names import fold_name, natural_order
-from dgbench.harness.core.records import TrialRecord
+from dgbench.harness.core.records import Part, TrialRecord
 from dgbench.harness.data.messages import some_names
 from dgbench.harness.data.spelling import spelling_key
 from dgbench.harness.metrics.predictions import Predictions, places_in
@@ -121,7 +121,9 @@ def _of_dataset(table: TableFile, cells: list[StoredCell], faults: Faults) -> It
     }
     scored = [split.scored for split in splits.values()]
     classes = natural_order(name for one in scored for name in (*one.classes, *one.unseen_classes))
-    said, chances = _outputs(table, classes, faults) if splits else (np.empty(0), None)
+    if not splits:
+        return
+    said, chances = _outputs(table, classes, faults)
     examples = table.text("example")
     for (i, j), split in splits.items():
         rows = np.flatnonzero((fold == i) & (seed == j))
@@ -164,7 +166,8 @@ def _matched(examples: "pd.Series[str]", split: StoredSplit, faults: Faults) -> 
         examples[places < 0],
     )
     is_given, lacking = np.isin(np.arange(len(split.names)), places), 0
-    for part, noun in ((cell.scored_on, "Test"), ("validation", "Give all or none: validation")):
+    nouns: dict[Part, str] = {cell.scored_on: "Test", "validation": "Give all or none: validation"}
+    for part, noun in nouns.items():
         is_due = np.isin(split.scored.example, split.scored.of(part).example)
         if part != "validation" or is_given[is_due].any():
             absent = np.flatnonzero(is_due & ~is_given)

@@ -122,10 +122,8 @@ def periods(table: TableFile, column: str, period: Period) -> Cells:
                 ". Name a column of dates in `domain_column`, or remove `period`."
             )
         table = TableFile(written.spread(spelt).to_frame(column), table.format, [], [])
-    codes, distinct = pd.factorize(np.floor(days(table, column)))
-    spans = pd.DatetimeIndex(distinct.to_numpy().astype("datetime64[D]")).to_period(
-        period[0].upper()
-    )
+    codes, distinct = pd.factorize(np.floor(days(table, column).to_numpy()))
+    spans = pd.DatetimeIndex(distinct.astype("datetime64[D]")).to_period(period[0].upper())
     names = pd.Series([*spans.strftime(PERIODS[period]), None], dtype=str)
     return names.take(codes).set_axis(table.frame.index)
 

@@ -98,7 +98,8 @@ def score_over_time(report: Report, board: Leaderboard) -> Iterator[Panels]:
         ]
         if points:
             table = pd.DataFrame(points, columns=["method", "x", "y"])
-            x = axes.of_names(None, list(times.values())) | {"sort": None}
+            x = axes.of_names(None, list(times.values()))
+            x["sort"] = None  # the lines follow time, and not the alphabet
             x["axis"]["labelOverlap"] = True
             y = axes.close_up(None, table["y"], facts.unit)
             title = f"{words.titled('Held-out', facts)} over time"
