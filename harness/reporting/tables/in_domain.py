@@ -57,12 +57,12 @@ def drop_table(report: Report, board: Leaderboard) -> Iterator[Table]:
         rows.append(
             (
                 Field(name),
-                *(Field("" if value is None else notation(value), value) for value in figures),
                 Field("" if one.harder is None else notation(one.harder), one.harder),
                 Field(notation(gap.mean), gap.mean, ends),
+                *(Field("" if value is None else notation(value), value) for value in figures),
             )
         )
-    headings = "Target", "Validation", "In-domain", "Held out", "Harder", "To win back"
+    headings = "Target", "Harder", "To win back", "Validation", "In-domain", "Held out"
     columns = [Column(*pair) for pair in zip(headings, zip(*rows, strict=True), strict=True)]
     notes = [MEANINGS]
     if lacking := [name for name in board.domains(metric) if name not in targets]:
