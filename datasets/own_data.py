@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import ValidationInfo, field_validator
+from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from dgbench.datasets.labelled_table import LabelledTable
 from dgbench.harness.core import Examples, Rows, Texts, register_dataset, setting
@@ -28,6 +28,7 @@ from dgbench.harness.readers.tables.files import TableFile, read_table
 from dgbench.harness.readers.tables.format import column_key, some
 
 FOLDER = "Folder"  # the column of where each path starts; no file's key has a capital
+Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
 @register_dataset("manifest")
@@ -89,28 +90,31 @@ class Manifest(LabelledTable, ImageDataset):
 
 @register_dataset("table")
 class FeatureTable(LabelledTable):
-    """Rows of numeric and categorical features, with missing values."""
+    """Rows of numbers, dates, categories and texts, with missing values."""
 
     feature_columns: list[str] | None = None  # None: every column without another use
     categorical_columns: list[str] = setting([])  # beside those that hold words
+    text_columns: Names = setting([])  # of free text
     drop_columns: list[str] = setting([])
     standardize: bool = True
 
     def spoken_for(self) -> list[str]:
-        return [*(self.feature_columns or []), *self.categorical_columns, *self.drop_columns]
+        features = [*(self.feature_columns or []), *self.categorical_columns, *self.text_columns]
+        return [*features, *self.drop_columns]
 
     def load(self, seed: int) -> Examples:
         listed = [column_key(name) for name in self.feature_columns or []]
         categorical = [column_key(name) for name in self.categorical_columns]
+        texts = [column_key(name) for name in self.text_columns]
         dropped = [column_key(name) for name in self.drop_columns]
         unwanted = {*dropped, *self.ignored()}
         table = self.read(
-            [*listed, *categorical],
+            [*listed, *categorical, *texts],
             keep=lambda key: self.feature_columns is None and key not in unwanted,
         )
         others = [str(key) for key in table.frame if key not in self.roles().values()]
         # Sorted, so that the order of the columns changes nothing.
-        keys = natural_order(key for key in listed or others if key not in dropped)
+        keys = natural_order({*(listed or others), *texts} - {*dropped})
         problems, warnings, features = ColumnErrors(), list(table.warnings), {}
         problems += [
             f"`drop_columns` names '{key}', which is not a column. {suggest(key, table.header)}"
@@ -118,6 +122,9 @@ class FeatureTable(LabelledTable):
             if key not in table.header
         ]
         for key in keys:
+            if key in texts:
+                features[key] = table.text(key).reset_index(drop=True)
+                continue
             with problems.gather():
                 values = read_feature(table, key, key in categorical)
                 if not listed and counts_rows(table, key, values):
@@ -134,7 +141,8 @@ class FeatureTable(LabelledTable):
         described = self.describe(table, problems)
         frame = pd.DataFrame(features, copy=False)
         options = self.read_options() | _notations(table, list(frame.select_dtypes(float).columns))
-        return Examples(described, Rows(frame, self.standardize, options), warnings)
+        rows = Rows(frame, self.standardize, options, [key for key in keys if key in texts])
+        return Examples(described, rows, warnings)
 
 
 def _notations(table: TableFile, keys: list[str]) -> dict[str, Any]:
@@ -155,13 +163,8 @@ def _notations(table: TableFile, keys: list[str]) -> dict[str, Any]:
 class TextTable(LabelledTable):
     """Texts, or pairs of texts, in a table."""
 
-    text_columns: list[str] = setting(["text"], min_length=1, max_length=2)
+    text_columns: Names = setting(["text"], min_length=1, max_length=2)
     max_tokens: int = setting(128, ge=4, le=65536)
-
-    @field_validator("text_columns", mode="before")
-    @classmethod
-    def _one_column_is_a_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
     def load(self, seed: int) -> Examples:
         table = self.read(self.text_columns)

@@ -8,7 +8,7 @@ datasets:
     text_columns: [title, text]
 backbones:
   - {name: sentence-transformers/all-MiniLM-L6-v2, label: MiniLM, frozen: true}
-methods: [constant, linear, boosted_trees, erm, coral, groupdro]
+methods: [constant, bag_of_words, linear, boosted_trees, erm, coral, groupdro]
 train: {steps: 500, eval_every: 50, batch_size: 32, optimizer: adam}
 search: {samples: 3}
 seeds: 3

@@ -56,6 +56,11 @@ class Recipe:
         return "none" if not kinds else "grid" if kinds == {"grid"} else self.search.algorithm
 
     @property
+    def counts_terms(self) -> bool:
+        """It then takes no backbone, and has one row: in the first backbone's table."""
+        return self.method_class.raw_rows == "terms"
+
+    @property
     def merges(self) -> bool:
         return overrides(self.method_class, "merge_trials")
 
@@ -134,6 +139,10 @@ def read_recipe(
         return None
     places = ("backbones", backbone), ("methods", method)
     recipe = Recipe(network, entry, *places, method_class, config.search, tree)
+    if recipe.counts_terms:
+        if backbone:
+            return None
+        tree["backbone"] = {"name": "mlp"}  # which the method's own network replaces
 
     written, recipe.defaults = list(find_spaces(tree)), find_defaults(tree) or None
     for key, kind, items in written:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 InputKind = Literal["images", "rows", "text"]
 PixelRange: TypeAlias = tuple[float, float]  # what is black and what white, beyond 8 bits
 MAX_CATEGORIES = 1000  # in one feature column
+MOST_TERMS = 2**16  # that a bag of words reads of one row
+TERM_BITS = 28  # of a term's hash. The four above them number its group
 
 
 def cache_folder() -> Path:
@@ -59,12 +61,13 @@ class ImageFiles:
 
 @dataclass(frozen=True)
 class Rows:
-    """Feature columns. Numeric dtypes are numbers; any other column is categorical."""
+    """Feature columns. Numeric dtypes are numbers; any other is categorical, or among `texts`."""
 
     kind: ClassVar[InputKind] = "rows"
     frame: "pd.DataFrame"
     standardize: bool = True
     read_options: dict[str, Any] = field(default_factory=dict)  # to read new files the same way
+    texts: Sequence[str] = ()  # the columns of free text
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ class Texts:
     frame: "pd.DataFrame"
     max_tokens: int = 128
     read_options: dict[str, Any] = field(default_factory=dict)  # to read new files the same way
+
+    def as_rows(self) -> Rows:
+        return Rows(self.frame, read_options=self.read_options, texts=list(self.frame.columns))
 
 
 Inputs: TypeAlias = ImageArray | ImageFiles | Rows | Texts

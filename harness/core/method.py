@@ -233,7 +233,8 @@ class Method(nn.Module):
     takes_steps: ClassVar[bool] = True  # False: `after_training` is the whole fit
     ignores_inputs: ClassVar[bool] = False  # a floor, such as a constant: not expected to learn
     # A table's columns unscaled, with category numbers and NaN. True gives them in float32.
-    raw_rows: ClassVar[bool | Literal["float64"]] = False
+    # "terms" gives the usual inputs, then the hashes of any texts' terms, and takes no backbone.
+    raw_rows: ClassVar[bool | Literal["float64", "terms"]] = False
     disclosures: ClassVar[tuple[Disclosure, ...]] = ()  # what tables say beside its row
     merges_trials_of: ClassVar[str | None] = None  # the method that its search trains. None: itself
 

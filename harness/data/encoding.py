@@ -1,5 +1,7 @@
-"""Feature columns as a model's inputs: imputed, scaled and one-hot, or raw for trees."""
+"""Feature columns as a model's inputs: imputed, scaled, one-hot and TF-IDF, or raw for trees."""
 
+from collections import Counter
+from collections.abc import Callable
 from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
@@ -7,9 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy import sparse
 
-from dgbench.harness.core.dataset import MAX_CATEGORIES, Rows
+from dgbench.harness.core.dataset import MAX_CATEGORIES, MOST_TERMS, Rows
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.outliers import (
     COMMON_CODE,
     Range,
@@ -20,13 +24,17 @@ from dgbench.harness.data.outliers import (
     reach,
 )
 from dgbench.harness.data.spelling import is_case_meant, spelling_key
+from dgbench.harness.data.terms import hashed_terms, words
 
-RawRows: TypeAlias = bool | Literal["float64"]
+RawRows: TypeAlias = bool | Literal["float64", "terms"]
+Gather: TypeAlias = Callable[[Indices], NDArray[Any]]
 
 COLUMNS_AT_ONCE = 16  # they fill a cache line of each row; one at a time is several times slower
 LARGEST_INPUT = 10  # by its deviation alone, the 1 of a rare 0/1 column would be in the hundreds
 OUTLIER_INPUT = 4.0  # as large as a clipped value, so that as small a weight can undo that
 ABSURD = 20  # times the farthest training value
+MOST_WORDS = 2000  # of a text column
+TEXT_LENGTH = 4.0  # of its inputs together; at 1, a network is slow to use them beside numbers
 
 
 class NumericColumn(BaseModel):
@@ -164,65 +172,125 @@ class CategoricalColumn(BaseModel):
         return [places.get(spelling_key(name, keep_case), np.nan) for name in names]
 
 
-Column: TypeAlias = NumericColumn | CategoricalColumn
+class TextColumn(BaseModel):
+    """One input for each of training's commonest words: its sublinear TF-IDF."""
+
+    kind: Literal["text"] = "text"
+    name: str
+    idf: dict[str, float] = {}
+
+    @classmethod
+    def fit(cls, name: str, column: "pd.Series[Any]") -> Self:
+        rows_with = Counter(word for text in _texts(column) for word in set(words(text)))
+        ranked = sorted((-rows, word) for word, rows in rows_with.items() if rows > 1)
+        idf = {word: 1 + np.log((1 + len(column)) / (1 - n)) for n, word in ranked[:MOST_WORDS]}
+        return cls(name=name, idf={word: round(value, 4) for word, value in idf.items()})
+
+    @property
+    def width(self) -> int:
+        return len(self.idf)
+
+    def encode(self, column: "pd.Series[Any]") -> Any:
+        """A sparse matrix."""
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        model = TfidfVectorizer(analyzer=words, vocabulary=list(self.idf), sublinear_tf=True)
+        model.idf_ = np.array(list(self.idf.values()))
+        return TEXT_LENGTH * model.transform(_texts(column))
+
+
+Column: TypeAlias = NumericColumn | CategoricalColumn | TextColumn
 
 
 class RowEncoder(BaseModel):
     """All that was learnt from the training rows, as plain data that is stored with a model.
 
-    With `raw`, a column is one input: a number as it is, or a category's place. A missing value
-    or an unseen category is NaN.
+    With `raw`, a number is one input as it is, and a category is its place. A missing value or an
+    unseen category is NaN. With `terms`, the texts' hashed terms follow the inputs, padded with -1.
     """
 
-    columns: list[Column]
+    columns: list[Column]  # with the texts last
     raw: bool = False
+    terms: bool = False
     dtype: Literal["float32", "float64"] = "float32"
 
     @classmethod
     def fit(cls, rows: Rows, train: NDArray[np.integer[Any]], raw: RawRows = False) -> Self:
-        return cls(
-            columns=[
-                NumericColumn.fit(str(name), _numbers(column)[train], rows.standardize)
-                if pd.api.types.is_numeric_dtype(column)
-                else CategoricalColumn.fit(str(name), column.iloc[train])
-                for name, column in rows.frame.items()
-            ],
-            raw=bool(raw),
-            dtype="float64" if raw == "float64" else "float32",
-        )
+        terms = raw == "terms"
+        others: list[Column] = [
+            NumericColumn.fit(str(name), _numbers(column)[train], rows.standardize)
+            if pd.api.types.is_numeric_dtype(column)
+            else CategoricalColumn.fit(str(name), column.iloc[train])
+            for name, column in rows.frame.items()
+            if name not in rows.texts
+        ]
+        # Whoever takes terms learns them itself: they are too many for a trial's record.
+        taught = train[:0] if terms else train
+        texts = [TextColumn.fit(str(name), rows.frame[name].iloc[taught]) for name in rows.texts]
+        dtype: Any = "float64" if isinstance(raw, str) else "float32"
+        return cls(columns=[*others, *texts], raw=bool(raw) and not terms, terms=terms, dtype=dtype)
 
     @property
     def inputs(self) -> list[Column]:
         """The column behind each input."""
-        return [column for column in self.columns for _ in range(1 if self.raw else column.width)]
+        return [column for column in self.columns for _ in range(self._width(column))]
+
+    @property
+    def shape(self) -> list[int]:
+        """Of the longest row."""
+        return [len(self.inputs) + MOST_TERMS * self.terms]
 
     def stored_layout(self) -> list[tuple[int, bool]]:
-        """For each number of a stored row: its first input, and whether it is a category's code."""
+        """For each stored number before the texts': its first input, and whether it is a code."""
         layout, start = [], 0
-        for column in self.columns:
-            width = 1 if self.raw else column.width
+        for column in self._tabular:
             is_coded = column.kind == "categorical" and not self.raw
-            count = min(width, 1) if is_coded else width
+            count = 1 if is_coded else self._width(column)
             layout += [(start + place, is_coded) for place in range(count)]
-            start += width
+            start += self._width(column)
         return layout
 
-    def stored(self, frame: pd.DataFrame) -> NDArray[Any]:
-        """The inputs, but with a category's place, or NaN, for all of its column's one-hot ones."""
-        parts = [
-            (column.name, column.raw if self.raw or column.kind == "categorical" else column.encode)
-            for column in self.columns
-            if self.raw or column.width
-        ]
+    def stored(self, frame: pd.DataFrame) -> Gather:
+        """Gives rows of inputs, but with a category's place, or NaN, for its one-hot ones."""
         by_name = {str(name): column for name, column in frame.items()}
         inputs = np.empty((len(frame), len(self.stored_layout())), self.dtype)
-        done = 0
-        for first in range(0, len(parts), COLUMNS_AT_ONCE):
-            some = parts[first : first + COLUMNS_AT_ONCE]
-            block = np.vstack([encode(by_name[name]).T for name, encode in some])
+        columns, done = self._tabular, 0
+        for first in range(0, len(columns), COLUMNS_AT_ONCE):
+            block = np.vstack(
+                [
+                    (c.raw if self.raw or c.kind == "categorical" else c.encode)(by_name[c.name]).T
+                    for c in columns[first : first + COLUMNS_AT_ONCE]
+                ]
+            )
             inputs[:, done : done + len(block)] = block.T
             done += len(block)
-        return inputs
+        texts = [column for column in self.columns if column.kind == "text"]
+        if self.terms:
+            rows = zip(*(_texts(by_name[column.name]) for column in texts), strict=True)
+            terms = [hashed_terms(row) for row in rows]
+            return lambda at: np.hstack([inputs[at], _padded([terms[row] for row in at])])
+        if parts := [column.encode(by_name[column.name]) for column in texts if column.width]:
+            tf_idf = sparse.hstack(parts, "csr", self.dtype)
+            return lambda at: np.hstack([inputs[at], tf_idf[at].toarray()])
+        return inputs.__getitem__
+
+    @property
+    def _tabular(self) -> list[NumericColumn | CategoricalColumn]:
+        return [column for column in self.columns if column.kind != "text" and self._width(column)]
+
+    def _width(self, column: Column) -> int:
+        return 1 if self.raw and column.kind != "text" else column.width
+
+
+def _padded(rows: list[NDArray[Any]]) -> Values:
+    padded = np.full((len(rows), max(map(len, rows), default=0)), -1.0)
+    for place, row in enumerate(rows):
+        padded[place, : len(row)] = row
+    return padded
+
+
+def _texts(column: "pd.Series[Any]") -> list[str]:
+    return column.astype("str").fillna("").tolist()
 
 
 def _numbers(column: "pd.Series[Any]") -> NDArray[np.float64]:

@@ -27,6 +27,7 @@ from dgbench.harness.planning.hardware import Footprint, Hardware
 from dgbench.harness.planning.plan import CellPlan
 
 PROCESS = 1.1e9  # Python, torch and the other libraries
+TERMS = 8  # times the loaded data: its hashed terms, and their TF-IDF while it is stacked
 BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
 MOST_TENSORS = 5000  # beyond this, it is Python's objects that fill the memory
 VOCABULARY = 20_000  # a longer side is that of a table of tokens, and not of a layer
@@ -105,6 +106,8 @@ def _measure_data(trial: Trial) -> _Data:
 
 def _parts(trial: Trial, data: _Data) -> dict[str, float]:
     """The bytes that a step holds, by what they are for and how to need fewer."""
+    if trial.method.raw_rows == "terms":
+        return {"the texts' terms. Use fewer or shorter texts": TERMS * data.bytes}
     if not trial.method.takes_steps:
         return {}
     train, domains = trial.train, len(trial.spec.dataset.settings["sources"])

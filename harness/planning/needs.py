@@ -1,6 +1,7 @@
 """Whether a scenario and its training settings give a method what it needs."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from dgbench.harness.config.metric_choice import check_metric
@@ -25,6 +26,11 @@ def check_needs(
 ) -> None:
     """`stage` is the method called `name`, or one of its preparations. The backbone is resolved."""
     needs, trains = stage.needs(point.method), stage.takes_steps and point.train.epochs
+    if stage.raw_rows == "terms":
+        if not scenario.has_texts:
+            why = f"counts words, and '{scenario.title}' has no text"
+            raise Unsuitable(name, why, "Name a table's `text_columns`, or remove the method.")
+        scenario = replace(scenario, kind="text")
     for lack in chain(
         _lacks_of_data(needs, scenario, left_out),
         _lacks_of_inputs(needs, scenario, point.backbone),

@@ -148,7 +148,11 @@ def make_plan(
     probed = [(r, [r.point(values, problems) for values in r.probes()]) for r in study.recipes]
     problems.raise_any()
     setups = [
-        Setup(recipe, scenario, list(filter(None, points)))
+        Setup(
+            recipe,
+            scenario.as_table() if recipe.counts_terms else scenario,
+            [*filter(None, points)],
+        )
         for scenario in scenarios
         for recipe, points in probed
     ]

@@ -30,7 +30,8 @@ def distinct_setups(specs: Iterable[TrialSpec]) -> list[TrialSpec]:
     """One spec for each pair of a dataset and a trunk: one with batches of one, if any has them."""
     setups: dict[str, TrialSpec] = {}
     for spec in specs:
-        trial = Trial.of(spec)
+        if (trial := Trial.of(spec)).method.raw_rows == "terms":  # it has no backbone
+            continue
         trunk = {key: spec.backbone[key] for key in spec.backbone.keys() - {"dropout", "width"}}
         setup = digest([spec.fingerprint, trunk, _is_second_order(trial)])
         if setup not in setups or _trains_on_single_examples(trial):

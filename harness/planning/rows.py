@@ -56,7 +56,7 @@ def row_cell(recipe: Recipe, maker: SpecMaker, points: list[Point], scenario: Sc
         findings=[*scenario.findings, *(Finding(kind="backbone", message=m) for m in doubts)],
         seed=0,
         data_key=scored_data_key(scenario.data_key, part),
-        backbone_key=digest(backbone),
+        backbone_key="" if recipe.counts_terms else digest(backbone),
         settings_key=settings,
         **(search if searches else {}),
     )

@@ -50,6 +50,7 @@ class Scenario:
     sources: list[str]
     targets: list[str]  # empty when testing on the test split
     image_size: int | None = None  # of what the network gets
+    has_texts: bool = False  # alone, or among a table's columns
     text_pairs: bool = False
     findings: tuple[Finding, ...] = ()
     handling: tuple[str, ...] = ()  # the versions of the harness's steps that bear on this data
@@ -69,6 +70,10 @@ class Scenario:
         order = self.dataset.timeline
         validating = self.validation_domains + (["latest of", *order] if order else [])
         return data_key(self.component, self.fingerprint, validating, self.handling)
+
+    def as_table(self) -> Self:
+        """As a method that counts terms sees it, to which texts are a table's columns."""
+        return replace(self, kind="rows", text_pairs=False) if self.kind == "text" else self
 
     def for_image_size(self, size: int | None) -> Self:
         """The scenario at the size that a backbone expects, unless the study chose a size."""
@@ -165,6 +170,7 @@ def _scenarios(
             sources=settled.sources or [],
             targets=targets,
             image_size=inputs.image_size,
+            has_texts=inputs.has_texts,
             text_pairs=inputs.are_pairs,
             findings=(*leaks, *findings),
             handling=(*_split_versions(examples.table, dataset), *inputs.versions(dataset)),

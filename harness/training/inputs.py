@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgbench.harness.backbones.families import family_of
-from dgbench.harness.core.dataset import InputKind, Inputs
+from dgbench.harness.core.dataset import InputKind, Inputs, Texts
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.data.encoding import RawRows
@@ -80,6 +80,8 @@ def open_inputs(
     inputs: Inputs, train: Indices, backbone: Backbone, device: torch.device, raw: RawRows = False
 ) -> DeviceInputs:
     """Anything that is fitted to the inputs is fitted on `train` alone."""
+    if raw == "terms" and isinstance(inputs, Texts):
+        inputs = inputs.as_rows()
     modality, family = modality_of(inputs), family_of(backbone, inputs.kind)
     encoded = modality.encode(train, family, raw, torch.get_num_threads())
     convert = modality.converter(encoded.shape, encoded.preprocessing, device)

@@ -40,10 +40,7 @@ class Constant(Method):
 
     takes_steps = False
     ignores_inputs = True
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(tasks=("classification", "regression"))
+    needs = Needs(tasks=("classification", "regression"))
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:
@@ -68,10 +65,7 @@ class LinearModel(Method):
     settings: Settings
     version = 3
     takes_steps = False
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(inputs=("rows",), tasks=("classification", "regression"))
+    needs = Needs(inputs=("rows",), tasks=("classification", "regression"))
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:
@@ -79,12 +73,15 @@ class LinearModel(Method):
         return Network(nn.Identity(), nn.Linear(n_inputs, shape.n_outputs), n_inputs)
 
     def after_training(self) -> None:
-        x, y = design_matrix(self.task.embed(self.network.features)), self.task.labels().numpy()
+        x, y = self._design_matrix(), self.task.labels().numpy()
         path = self._ridge_path if self.task.regression else self._logistic_path
         if penalty := self.settings.penalty:
             self._take(next(path(x, y, [penalty])))
         else:
             self._take(self._best_of(path(x, y, PENALTIES)))
+
+    def _design_matrix(self) -> Any:
+        return design_matrix(self.task.embed(self.network.features))
 
     def _best_of(self, path: Iterator[Layer]) -> Layer:
         """By the validation loss, as a count of right answers is too noisy to tell them apart."""

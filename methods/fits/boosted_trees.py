@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from dgbench.harness.core import Method, Needs, Network, register_method, setting
 from dgbench.harness.core.method import NetworkShape
+from dgbench.methods.fits.baselines import design_matrix
 
 if TYPE_CHECKING:
     import lightgbm
@@ -62,10 +63,7 @@ class BoostedTrees(Method):
     takes_steps = False
     raw_rows = "float64"  # float32 cannot tell the times of one minute apart
     version = 2
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(inputs=("rows",), tasks=("classification", "regression"))
+    needs = Needs(inputs=("rows",), tasks=("classification", "regression"))
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:
@@ -87,7 +85,7 @@ class BoostedTrees(Method):
     def _examples(self, split: Literal["train", "validation"]) -> "lightgbm.Dataset":
         import lightgbm
 
-        x = np.concatenate(list(self.task.embed(nn.Identity(), split)))
+        x = design_matrix(self.task.embed(nn.Identity(), split))
         y = self.task.labels(split).numpy()
         known = slice(None) if self.task.regression else y >= 0
         categories = np.flatnonzero(self.task.categorical).tolist()

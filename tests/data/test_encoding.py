@@ -22,7 +22,7 @@ TRAIN = np.arange(3)
 def inputs_of(encoder, frame):
     saved, shape = {"encoder": encoder.model_dump()}, [len(encoder.inputs)]
     convert = RowInputs.converter(shape, saved, torch.device("cpu"))
-    return convert(torch.from_numpy(encoder.stored(frame))).numpy()
+    return convert(torch.from_numpy(encoder.stored(frame)(np.arange(len(frame))))).numpy()
 
 
 def test_everything_is_fitted_on_the_training_rows():
@@ -155,5 +155,5 @@ def test_spellings_are_one_category_unless_case_is_all_that_they_have():
 def test_a_column_of_categories_is_stored_as_one_number_or_as_none():
     frame = FRAME[["job"]].assign(unknown=[None, None, None, "new"], age=[1, 3, 2, 2])
     encoder = RowEncoder.fit(Rows(frame, standardize=False), TRAIN)
-    assert encoder.stored(frame).shape == (4, 2)
+    assert encoder.stored(frame)(TRAIN).shape == (3, 2)
     assert inputs_of(encoder, frame).tolist() == [[1, 0, 1], [0, 1, 3], [0, 0, 2], [0, 0, 2]]

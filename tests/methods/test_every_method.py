@@ -81,12 +81,14 @@ def test_it_runs_on_frozen_features_or_says_why_not(name, on_frozen):
     if name in records:
         assert records[name].state == "done", records[name].failure
     else:
-        assert any(re.search(rf"Left out.*\b{name}\b.*frozen", note) for note in notes)
+        assert any(re.search(rf"Left out.*\b{name}\b.*(frozen|no text)", note) for note in notes)
 
 
 @pytest.mark.parametrize("name", METHODS.names())
 def test_noise_for_a_target_changes_only_its_figures(name, on_frozen, train_all, tmp_path):
     runs = on_frozen
+    if METHODS[name].raw_rows == "terms":
+        pytest.skip("takes no images, and test_bag_of_words.py changes a target's texts")
     if name not in on_frozen[0][0]:
         backbone = small_backbone("images", tmp_path / "weights", pretrained=True)
         runs = [train_all(backbone, [name], noise) for noise in (False, True)]

@@ -95,7 +95,8 @@ def cases(device):
     for name in METHODS.names():
         needs = METHODS[name].needs(METHODS[name].Settings())
         data = pretrained if needs.pretrained else images if "images" in needs.inputs else rows
-        yield name, name, data, {}
+        words = table | {"text_columns": "text"}, "mlp", frame.assign(text="good")
+        yield name, name, words if needs.inputs == ("text",) else data, {}
 
     for name, fault in (("misplaced", Misplaced), ("waiting", Waiting)):
         register_method(name)(fault)

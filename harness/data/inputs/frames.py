@@ -102,8 +102,16 @@ class FrameInputs(Modality[Columns]):
         """From a table, or a folder of them."""
 
     @classmethod
+    @abstractmethod
     def as_frame(cls, card: ModelCard, items: Iterable[Any]) -> pd.DataFrame:
-        raise InputError("The model takes a table. Give a DataFrame with its columns, or a file.")
+        """From a list of inputs."""
+
+
+def text_frame(names: list[str], items: Iterable[Any]) -> pd.DataFrame:
+    rows = [item if isinstance(item, list | tuple) else [item] for item in items]
+    if any(len(row) != len(names) for row in rows):
+        raise InputError(f"The model takes {' and '.join(names)} for each input. Give just that.")
+    return pd.DataFrame(rows, items.index if isinstance(items, pd.Series) else None, names)
 
 
 @dataclass(frozen=True)

@@ -134,6 +134,10 @@ class Modality(ABC, Generic[Given]):
         return None
 
     @property
+    def has_texts(self) -> bool:
+        return False
+
+    @property
     def are_pairs(self) -> bool:
         return False
 

@@ -1,7 +1,7 @@
-"""Rows of numbers and categories."""
+"""Rows of numbers, categories and texts."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import Dataset, Rows
+from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.check.columns import column_findings
@@ -20,10 +21,12 @@ from dgbench.harness.data.check.counts import CountedData
 from dgbench.harness.data.check.label_leakage import leaking_columns
 from dgbench.harness.data.coded_table import Mask
 from dgbench.harness.data.digests import frame_digest
-from dgbench.harness.data.duplicates.exact import Hashes, cell_hashes
+from dgbench.harness.data.duplicates.exact import Hashes, cell_hashes, first_equal
+from dgbench.harness.data.duplicates.near import NEIGHBOURS
 from dgbench.harness.data.duplicates.rows import near_rows
+from dgbench.harness.data.duplicates.texts import first_words, near_texts
 from dgbench.harness.data.encoding import CategoricalColumn, RawRows, RowEncoder
-from dgbench.harness.data.inputs.frames import FrameInputs, NewTable, read_columns
+from dgbench.harness.data.inputs.frames import FrameInputs, NewTable, read_columns, text_frame
 from dgbench.harness.data.inputs.modality import Convert, Encoded, NamedBatches, NewInputs, Request
 from dgbench.harness.data.messages import some_names
 from dgbench.harness.readers.tables.format import some
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     import torch
 
 MOST_CELLS = 2**24  # in a chunk of rows
+RARE = 3  # rows with one text. More of them share a product or a template, and are no copies
 
 log = logging.getLogger("dgbench")
 
@@ -45,6 +49,8 @@ class RowInputs(FrameInputs[Rows]):
             return problem
         if self.inputs.frame.shape[1] == 0 or not self.inputs.frame.columns.is_unique:
             return "`frame` must have at least one column, and no two of one name"
+        if not set(self.inputs.texts) <= set(self.inputs.frame.columns):
+            return "`texts` must be a list of the names of some of `frame`'s columns"
         return None
 
     def bad_values(self) -> dict[str, Mask]:
@@ -56,46 +62,70 @@ class RowInputs(FrameInputs[Rows]):
         }
 
     def identity(self) -> list[Any]:
-        return [self.inputs.standardize, frame_digest(self.inputs.frame)]
+        return [self.inputs.standardize, frame_digest(self.inputs.frame), *self.inputs.texts]
 
     @cached_property
     def cells(self) -> Hashes:
-        return cell_hashes(self.inputs.frame)
+        if not self.has_texts:
+            return cell_hashes(self.inputs.frame)
+        starts = first_words(self._texts).set_axis(self.inputs.frame.index)
+        return cell_hashes(pd.concat([self._tabular.frame, starts], axis=1))
 
     def near_copies(self, rows: Indices, domains: Indices) -> Iterator[Indices]:
-        return near_rows(self.inputs.frame, self.cells, rows, domains)
+        frame = self.inputs.frame
+        yield from near_rows(
+            frame, cell_hashes(frame) if self.has_texts else self.cells, rows, domains
+        )
+        if self.has_texts:
+            same = first_equal(cell_hashes(self._texts.iloc[rows]).sum(axis=0))
+            if len(rare := np.flatnonzero(np.bincount(same)[same] <= RARE)) > NEIGHBOURS:
+                yield rare[near_texts(self._texts, rows[rare])]
 
     def findings(self, data: CountedData) -> Iterator[str]:
-        if data.dataset.generated:  # it has such features on purpose
+        rows = self._tabular
+        if data.dataset.generated or rows.frame.empty:  # the first has such features on purpose
             return
-        if columns := leaking_columns(self.inputs.frame, data.labels, np.flatnonzero(data.taught)):
+        if columns := leaking_columns(rows.frame, data.labels, np.flatnonzero(data.taught)):
             yield (
                 f"A feature on its own gives the label away: {some_names(columns)}. If it is not "
                 "known when predicting, list it in `drop_columns`."
             )
-        yield from column_findings(data, self.inputs)
+        yield from column_findings(data, rows)
+
+    @property
+    def has_texts(self) -> bool:
+        return bool(self.inputs.texts)
+
+    @property
+    def _texts(self) -> pd.DataFrame:
+        return self.inputs.frame[list(self.inputs.texts)]
+
+    @property
+    def _tabular(self) -> Rows:
+        frame = self.inputs.frame.drop(columns=list(self.inputs.texts))
+        return replace(self.inputs, frame=frame, texts=())
 
     def versions(self, dataset: Dataset) -> list[str]:
         return ["encoding 3"] if self.inputs.standardize or not dataset.generated else []
 
     def footprint(self) -> tuple[list[int], float]:
         sample, size = self.sample_and_bytes()
-        return [len(RowEncoder.fit(self.inputs, sample).inputs)], size
+        return RowEncoder.fit(self.inputs, sample).shape, size
 
     def hardest_batch(self, train: Indices, family: BackboneFamily) -> NDArray[Any]:
-        return np.zeros((2, len(RowEncoder.fit(self.inputs, train).inputs)), np.float32)
+        return np.zeros((2, *RowEncoder.fit(self.inputs, train).shape), np.float32)
 
     def encode(self, train: Indices, family: BackboneFamily, raw: RawRows, threads: int) -> Encoded:
         encoder = RowEncoder.fit(self.inputs, train, raw)
-        rows = encoder.stored(self.inputs.frame)
+        gather = encoder.stored(self.inputs.frame)
         return Encoded(
-            shape=[len(encoder.inputs)],
-            gather=rows.__getitem__,
+            shape=encoder.shape,
+            gather=gather,
             preprocessing={
                 "encoder": encoder.model_dump(mode="json"),
                 "read_options": self.inputs.read_options,
             },
-            bytes_each=rows[0].nbytes,
+            bytes_each=None if self.has_texts else gather(train[:1]).nbytes,
             input_names=[column.name for column in encoder.inputs],
             categorical=[column.kind == "categorical" for column in encoder.inputs],
         )
@@ -107,15 +137,18 @@ class RowInputs(FrameInputs[Rows]):
         """A category is stored as its code, and made one-hot a batch at a time."""
         import torch
 
-        layout = RowEncoder.model_validate(preprocessing["encoder"]).stored_layout()
+        encoder = RowEncoder.model_validate(preprocessing["encoder"])
+        layout, width = encoder.stored_layout(), sum(c.kind != "text" for c in encoder.inputs)
         if not any(is_code for _, is_code in layout):
             return super().converter(shape, preprocessing, device)
         starts, is_code = (torch.tensor(part, device=device) for part in zip(*layout, strict=True))
 
         def one_hot(stored: torch.Tensor) -> torch.Tensor:
-            places = starts + torch.where(is_code, stored.nan_to_num(), 0).long()
-            values = torch.where(is_code, stored >= 0, stored)
-            return stored.new_zeros(len(stored), shape[0]).scatter_(1, places, values)
+            cells, texts = stored[:, : len(layout)], stored[:, len(layout) :]
+            places = starts + torch.where(is_code, cells.nan_to_num(), 0).long()
+            inputs = stored.new_zeros(len(stored), width + texts.shape[1])
+            inputs[:, width:] = texts
+            return inputs.scatter_(1, places, torch.where(is_code, cells >= 0, cells))
 
         return one_hot
 
@@ -132,7 +165,7 @@ class RowInputs(FrameInputs[Rows]):
 
     @classmethod
     def read_new(cls, request: Request) -> NamedBatches:
-        if not isinstance(array := request.inputs, np.ndarray) or array.dtype == object:
+        if not isinstance(array := request.inputs, np.ndarray) or array.dtype.kind in "OU":
             return super().read_new(request)
         np.save(file := request.scratch / "inputs.npy", array, allow_pickle=False)
         return replace(cls.read_file(request, file), names=range(len(array)))
@@ -141,11 +174,18 @@ class RowInputs(FrameInputs[Rows]):
     def read_file(cls, request: Request, source: Path) -> NamedBatches:
         card = request.card
         table = read_rows(card, source, request.id_column)
-        rows = RowEncoder.model_validate(card.preprocessing["encoder"]).stored(table.frame)
+        gather = RowEncoder.model_validate(card.preprocessing["encoder"]).stored(table.frame)
         size = cls.chunk_size(card.shape, on_gpu=False)
-        return NamedBatches(
-            table.names, lambda places: (rows[at] for at in places), table.ids, size
-        )
+        return NamedBatches(table.names, lambda places: map(gather, places), table.ids, size)
+
+    @classmethod
+    def as_frame(cls, card: ModelCard, items: Iterable[Any]) -> pd.DataFrame:
+        columns = RowEncoder.model_validate(card.preprocessing["encoder"]).columns
+        if any(column.kind != "text" for column in columns):
+            raise InputError(
+                "The model takes a table. Give a DataFrame with its columns, or a file."
+            )
+        return text_frame([column.name for column in columns], items)
 
 
 def read_rows(card: ModelCard, source: Path, id_column: str | None) -> NewTable:

@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import Texts
-from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.digests import frame_digest
 from dgbench.harness.data.duplicates.exact import Hashes, cell_hashes
 from dgbench.harness.data.duplicates.texts import first_words, near_texts
 from dgbench.harness.data.encoding import RawRows
-from dgbench.harness.data.inputs.frames import FrameInputs, read_columns
+from dgbench.harness.data.inputs.frames import FrameInputs, read_columns, text_frame
 from dgbench.harness.data.inputs.modality import Encoded, Freezable, NamedBatches, Request
 from dgbench.harness.readers.tables.format import some
 
@@ -53,6 +52,10 @@ class TextInputs(FrameInputs[Texts], Freezable[Texts]):
 
     def near_copies(self, rows: Indices, domains: Indices) -> Iterator[Indices]:
         yield near_texts(self.inputs.frame, rows)
+
+    @property
+    def has_texts(self) -> bool:
+        return True
 
     @property
     def are_pairs(self) -> bool:
@@ -122,13 +125,7 @@ class TextInputs(FrameInputs[Texts], Freezable[Texts]):
 
     @classmethod
     def as_frame(cls, card: ModelCard, items: Iterable[Any]) -> pd.DataFrame:
-        names = card.preprocessing["columns"]
-        rows = [item if isinstance(item, list | tuple) else [item] for item in items]
-        if any(len(row) != len(names) for row in rows):
-            raise InputError(
-                f"The model takes {' and '.join(names)} for each input. Give just that."
-            )
-        return pd.DataFrame(rows, items.index if isinstance(items, pd.Series) else None, names)
+        return text_frame(card.preprocessing["columns"], items)
 
     def _columns(self) -> list["pd.Series[str]"]:
         return [column.fillna("").astype(str) for _, column in self.inputs.frame.items()]

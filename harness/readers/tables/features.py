@@ -51,7 +51,7 @@ def read_feature(table: TableFile, key: str, categorical: bool) -> "pd.Series[An
         raise InputError(
             f"Column '{key}' has {distinct:,} different values in {len(values):,} rows, like an id "
             f"or free text. Categories must repeat, and number {MAX_CATEGORIES:,} at most. "
-            "List it in `drop_columns`."
+            "List it in `drop_columns`, or in `text_columns`."
         )
     return values
 

@@ -24,7 +24,11 @@ def merge_cells(cells: Cells) -> Cells:
     """One cell per row, target and seed."""
     layouts = _layouts(cells)
     cells = _told_apart(cells, "dataset", lambda c: ((), (c.cell.data_key, layouts[_origin(c)])))
-    cells = _told_apart(cells, "backbone", lambda c: (c.row.dataset, c.cell.backbone_key))
+    # A row that has no backbone joins the table of its title.
+    keys = {c.row[:2]: key for c in sorted(cells, key=BY_LOCATION) if (key := c.cell.backbone_key)}
+    cells = _told_apart(
+        cells, "backbone", lambda c: (c.row.dataset, c.cell.backbone_key or keys.get(c.row[:2]))
+    )
     side = dict(_sides(cells))
     cells = [replace(one, side=side[one]) if one in side else one for one in cells]
     cells = _told_apart(cells, "label", lambda c: (c.row[:2], (c.cell.settings_key, c.side)))
