@@ -73,6 +73,12 @@ def export(
     record = store.record(origin.trial)
     if record is None:
         raise InputError(f"{store.location} holds no models. Give a folder that `run` wrote.")
+    if record.model and not record.model.exportable:
+        raise InputError(
+            f"'{origin.method}' cannot be exported: only a pickle could hold its model, and "
+            "opening a pickle runs code. Export another row, such as linear or boosted_trees, or "
+            f"fit it yourself with the settings that were chosen: {origin.values or 'its own'}."
+        )
     record.spec = _with_data(record.spec, data)
     refuse_replacing(destination, [record.spec.dataset.settings, record.spec.backbone])
     loaded = _load_plugins(plugins, store, record, origin)

@@ -21,6 +21,7 @@ from dgbench.harness.core.settings import Backbone, Settings, setting
 
 if TYPE_CHECKING:
     from dgbench.harness.core.batch_mean import BatchMean
+    from dgbench.harness.core.estimators import register_estimator
     from dgbench.harness.core.method import Batch, Frozen, Method, Needs, Network, Preparation
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "random_matches",
     "register_backbone",
     "register_dataset",
+    "register_estimator",
     "register_matcher",
     "register_method",
     "register_metric",
@@ -61,6 +63,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # These need torch, which reading results must not import.
     if name in __all__:
-        module = "batch_mean" if name == "BatchMean" else "method"
+        module = {"BatchMean": "batch_mean", "register_estimator": "estimators"}.get(name, "method")
         return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -107,6 +107,7 @@ class Task(Protocol):
     grouped: bool  # whether the study is judged on (label, domain) groups of a test split
     input_names: list[str]  # for rows: the table's column behind each input
     categorical: list[bool]  # under `raw_rows`: whether each input numbers a category
+    values: NDArray[np.float64] | None  # a regression's training labels, as they were written
     train: Tags
     validation: Tags  # `validation_domains` are numbered from `n_domains` up
     steps: int
@@ -231,6 +232,7 @@ class Method(nn.Module):
     batches: ClassVar[BatchKind] = "domains"
     scored_on_preparation: ClassVar[bool] = False  # whose stable features are reported
     takes_steps: ClassVar[bool] = True  # False: `after_training` is the whole fit
+    exportable: ClassVar[bool] = True  # False: only a pickle could hold its model
     ignores_inputs: ClassVar[bool] = False  # a floor, such as a constant: not expected to learn
     # A table's columns unscaled, with category numbers and NaN. True gives them in float32.
     # "terms" gives the usual inputs, then the hashes of any texts' terms, and takes no backbone.

@@ -143,6 +143,7 @@ class ModelCard(BaseModel):
     kind: Literal["images", "rows", "text"]
     shape: list[int]  # of one input
     own_network: bool = False  # whether it takes the method's code to build it
+    exportable: bool = True  # whether its weights are all of it
     joint_batch: int | None = None  # it predicts for up to so many examples of one domain together
     preprocessing: dict[str, Any] = {}
 

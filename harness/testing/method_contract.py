@@ -66,7 +66,8 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
         for preparation in record.spec.chain()[1:]:
             check_replays(preparation, store)
         loop = check_replays(record.spec, store)
-        _check_export(loop, store, settings.get("label", name), folder / "model")
+        if method_class.exportable:
+            _check_export(loop, store, settings.get("label", name), folder / "model")
 
 
 def _class_and_needs(method: dict[str, Any]) -> tuple[type[Method], Needs]:

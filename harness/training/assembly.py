@@ -79,6 +79,7 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
         kind=inputs.kind,
         shape=inputs.shape,
         own_network=overrides(trial.method, "adapt_network"),
+        exportable=trial.method.exportable,
         joint_batch=joint_size(network),
         preprocessing=inputs.preprocessing,
     )

@@ -59,6 +59,7 @@ class SourceTask:
         self.inputs = inputs.subset(split.train)
         self.train, self.validation = split.tags[split.train], split.tags[rows]
         self.y = self.coding.encode(split, split.train)
+        self.values = None if split.values is None else split.values[split.train]
         self._validation_y = self.coding.encode(split, rows)
 
         self.sampler = Sampler(self.train, self.n_domains, training)

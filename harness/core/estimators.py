@@ -1,0 +1,149 @@
+"""Any scikit-learn classifier or regressor as a method."""
+
+import math
+import sys
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import ConfigDict, create_model, model_validator
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
+
+from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.method import Method, Needs, Network, NetworkShape
+from dgbench.harness.core.registry import register_method
+from dgbench.harness.core.settings import Settings
+
+UNLIKELY = -30.0  # the logit of a class that has no chance; finite, as every output must be
+ENTRY_KEYS = ("name", "label", "train")  # which a study reads itself
+
+
+def register_estimator(name: str, estimator: Any) -> type[Method]:
+    """Make a method of a scikit-learn classifier, regressor or Pipeline.
+
+    Its parameters are the method's settings, under the names that `get_params` gives them.
+    """
+    is_estimator = isinstance(estimator, BaseEstimator)
+    if not (is_estimator and (is_classifier(estimator) or is_regressor(estimator))):
+        raise InputError(
+            f"'{name}' must be an instance of a scikit-learn classifier or regressor, such as "
+            f"RandomForestClassifier(), and is {estimator!r}."
+        )
+    module = sys._getframe(1).f_globals["__name__"]  # the class is the caller's, as are its ids
+    fields: dict[str, Any] = {
+        key: (Any, list(value) if isinstance(value, tuple) else value)  # as a study has them
+        for key, value in estimator.get_params().items()
+        if _is_plain(value) and key.rpartition("__")[2] != "random_state"
+        if not (key in ENTRY_KEYS or key.startswith("_") or "." in key or hasattr(Settings, key))
+    }
+    settings = create_model("Settings", __base__=Parameters, __module__=module, **fields)
+    settings.template = clone(estimator)
+    members = {
+        "__module__": module,
+        "__qualname__": f"register_estimator.<locals>.{name}",
+        "__doc__": f"The estimator {type(estimator).__name__}.",
+        "Settings": settings,
+        "needs": Needs(
+            inputs=("rows",),
+            tasks=("classification" if is_classifier(estimator) else "regression",),
+        ),
+    }
+    return register_method(name)(type(name, (Estimator,), members))
+
+
+class Parameters(Settings):
+    model_config = ConfigDict(protected_namespaces=())  # a Pipeline's step may be called `model`
+
+    template: ClassVar[Any]
+
+    def to_estimator(self) -> Any:
+        given, changed = self.template.get_params(), self.model_dump(exclude_defaults=True)
+        tuples = (k for k, v in changed.items() if type(v) is list and type(given[k]) is not list)
+        return clone(self.template).set_params(**changed | {k: tuple(changed[k]) for k in tuples})
+
+    @model_validator(mode="after")
+    def _is_accepted(self) -> Self:
+        """By the checks that scikit-learn would make only in `fit`."""
+        estimator = self.to_estimator()
+        for key, part in {"": estimator, **estimator.get_params()}.items():
+            if key.endswith("class_weight") and isinstance(part, dict):
+                raise ValueError(f"the estimator gets classes as numbers, so give {key}: balanced")
+            if isinstance(part, BaseEstimator) and hasattr(part, "_parameter_constraints"):
+                part._validate_params()
+        return self
+
+
+class Fitted(nn.Module):
+    """Maps rows to logits, or to one standardised number."""
+
+    def __init__(self, n_outputs: int) -> None:
+        super().__init__()
+        self.n_outputs = n_outputs
+        self.estimator: Any = None
+        self.classes: NDArray[Any] | None = None  # that its own numbers stand for
+        self.label_scale = 0.0, 1.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.cpu().numpy().astype(np.float64)
+        with threadpool_limits(torch.get_num_threads()):
+            predicted = np.ravel(self.estimator.predict(rows))
+            if self.classes is None:
+                outputs = (predicted[:, None] - self.label_scale[0]) / self.label_scale[1]
+            else:
+                scores = self._scores(rows, predicted.astype(int), len(self.classes))
+                outputs = np.full((len(rows), self.n_outputs), UNLIKELY)
+                outputs[:, self.classes] = scores
+        return torch.from_numpy(outputs).float().to(x.device)
+
+    def _scores(self, rows: NDArray[Any], predicted: NDArray[Any], n_classes: int) -> NDArray[Any]:
+        """Highest for the class that it predicts, even where it has a threshold of its own."""
+        each, scores = np.arange(len(rows)), None
+        if hasattr(self.estimator, "predict_proba"):
+            scores = np.log(self.estimator.predict_proba(rows).clip(math.exp(UNLIKELY)))
+        elif hasattr(self.estimator, "decision_function"):
+            scores = self.estimator.decision_function(rows)
+            scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+        if scores is None or scores.shape[1] != n_classes:
+            return np.where(predicted[:, None] == np.arange(n_classes), 0, UNLIKELY)
+        scores = scores - scores.max(axis=1, keepdims=True)
+        is_shared = np.count_nonzero(scores == 0, axis=1) > 1
+        scores[each, predicted] = 1e-6 * (is_shared | (scores[each, predicted] < 0))
+        return np.asarray(scores)
+
+
+class Estimator(Method):
+    settings: Parameters
+    takes_steps = False
+    exportable = False
+
+    @classmethod
+    def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:
+        return Network(Fitted(shape.n_outputs), nn.Identity(), shape.n_outputs)
+
+    def after_training(self) -> None:
+        task, fitted, estimator = self.task, self.network.features, self.settings.to_estimator()
+        assert isinstance(fitted, Fitted)
+        for key, value in estimator.get_params().items():
+            if key.rpartition("__")[2] == "random_state":
+                estimator.set_params(**{key: task.seed})
+            elif key.rpartition("__")[2] == "n_jobs" and value == -1:  # all of the trial's cores
+                estimator.set_params(**{key: torch.get_num_threads()})
+        if (y := task.values) is None:
+            fitted.classes, y = np.unique(task.labels().numpy(), return_inverse=True)
+        else:  # as written, since a loss such as Poisson's depends on the unit
+            fitted.label_scale = float(y.mean()), float(y.std()) or 1.0
+        x = np.concatenate(list(task.embed(nn.Identity())), dtype=np.float64)
+        with threadpool_limits(torch.get_num_threads()):
+            fitted.estimator = estimator.fit(x, y.copy())
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a study could say it, and a record store it."""
+    if isinstance(value, list | tuple):
+        return all(type(item) not in (list, tuple) and _is_plain(item) for item in value)
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return value is None or type(value) in (bool, int, str)
