@@ -62,7 +62,7 @@ class BoostedTrees(Method):
     settings: Settings
     takes_steps = False
     raw_rows = "float64"  # float32 cannot tell the times of one minute apart
-    version = 2
+    version = 3
     needs = Needs(inputs=("rows",), tasks=("classification", "regression"))
 
     @classmethod
@@ -101,6 +101,7 @@ class BoostedTrees(Method):
             "learning_rate": settings.shrinkage,
             "num_leaves": settings.leaves,
             "min_data_in_leaf": settings.leaf_size,
+            "min_data_per_group": settings.leaf_size,  # at its 100, small tables lose categories
             "feature_fraction": settings.column_share,
             "lambda_l2": settings.penalty,
             "seed": task.seed % 2**31,

@@ -150,6 +150,15 @@ def test_trees_take_gaps_and_categories_as_they_are(train, records, tmp_path):
     assert [record.cost.examples_seen for record in records(store)] == [0, 0]
 
 
+def test_trees_use_the_categories_of_a_small_table(train, records, tmp_path):
+    shop = np.random.default_rng(0).integers(6, size=300)
+    frame = pd.DataFrame({"shop": [f"shop {n}" for n in shop], "label": shop % 2})
+    frame.assign(domain=list("abc") * 100).to_csv(file := tmp_path / "data.csv", index=False)
+    data = {"name": "table", "path": str(file), "targets": ["c"]}
+    study = {"datasets": [data], "backbones": ["mlp"], "methods": ["boosted_trees"]}
+    assert records(train(study))[0].history.score == [100]
+
+
 def test_the_constant_takes_images(train, digits, records):
     (record,) = records(train(digits(methods=["constant"], stable_features=False)))
     assert record.state == "done"
