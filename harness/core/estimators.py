@@ -131,7 +131,8 @@ class Estimator(Method):
                 estimator.set_params(**{key: task.seed})
             elif key.rpartition("__")[2] == "n_jobs" and value == -1:  # all of the trial's cores
                 estimator.set_params(**{key: torch.get_num_threads()})
-        if (y := task.values) is None:
+        y: Any = task.values
+        if y is None:
             fitted.classes, y = np.unique(task.labels().numpy(), return_inverse=True)
         else:  # as written, since a loss such as Poisson's depends on the unit
             fitted.label_scale = float(y.mean()), float(y.std()) or 1.0
