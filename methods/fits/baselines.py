@@ -138,7 +138,8 @@ def _fitted(model: Any, x: Any, y: Array) -> Any:
     from sklearn.exceptions import ConvergenceWarning
 
     with (
-        threadpool_limits(torch.get_num_threads()),
+        # A sparse product runs on one thread, and the others would only wait for it, busily.
+        threadpool_limits(torch.get_num_threads() if isinstance(x, np.ndarray) else 1),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
         return model.fit(x, y)
