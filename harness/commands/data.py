@@ -38,7 +38,7 @@ def prepare_data(
     forget_examples()
     with heartbeat(progress):
         plan = make_plan(study, load_scenarios(study)[0], this_machine())
-        jobs = [cell.job(draw.trial) for cell in plan.cells for draw in cell.draws]
+        jobs = [cell.job(draw.trial) for cell in plan.cells for draw in cell.indexed]
         stages = [stage for job in jobs for stage in job.spec.chain()[1:]]
         for spec in distinct_setups([*(job.spec for job in jobs), *stages]):
             try:

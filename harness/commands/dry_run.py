@@ -8,6 +8,7 @@ import pandas as pd
 from dgbench.harness.planning.hardware import Footprint, Hardware, gigabytes
 from dgbench.harness.planning.plan import CellPlan, Plan
 from dgbench.harness.reporting.escaping import printable
+from dgbench.harness.scheduling.cell_search import CellSearch
 from dgbench.harness.scheduling.scheduler import Scheduler
 
 
@@ -60,6 +61,12 @@ def preview(
     counts.update(("shared preparation", one in ready) for one in set().union(*stages.values()))
     columns = ["dataset", "backbone", "method", "trials", "done", "preparations"]
     resources = [_resources(plan.cells[0], hardware, need) for plan in plans if plan.cells]
+    if more := sum(
+        CellSearch(plan, awaits_winner=True).undrawn_trials for plan in scheduler.reserve
+    ):
+        resources.insert(
+            0, f"seeds: auto may add up to {more:,} trials, for rows still in the race"
+        )
     return Preview(pd.DataFrame(rows, columns=columns), counts, resources)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dgbench.harness.config.document import Config
 from dgbench.harness.config.reading import read_study
+from dgbench.harness.core.index import SEED_STEPS
 from dgbench.harness.core.names import fold_name
 from dgbench.harness.data.loading import example_names, forget_examples, load_examples
 from dgbench.harness.data.splits import make_split
@@ -20,7 +21,8 @@ def data_splits(config: Config, *, overrides: Iterable[str] = ()) -> pd.DataFram
     """
     study = read_study(config, overrides)
     forget_examples()
-    seeds = sorted({winner.seed for winner in study.config.winners or []}) or study.config.seeds
+    sure = study.config.seeds[: SEED_STEPS[0] if study.config.most_seeds else None]  # to run
+    seeds = sorted({winner.seed for winner in study.config.winners or []}) or sure
     parts = (part for one in load_scenarios(study)[0] for part in _parts(one, seeds))
     table = pd.concat(parts, ignore_index=True)
     return table if study.datasets[1:] else table.drop(columns="dataset")

@@ -41,7 +41,8 @@ class Study:
         """A stored run leaves out the cells that a later one took over, or dropped."""
         if "in_domain" in self.document.overridden:  # it goes with the baseline's cells
             cell = cell.model_copy(update={"fold": None})
-        place = cell.place[:-1] if "seeds" in self.document.overridden else cell.place
+        any_seed = "seeds" in self.document.overridden or cell.in_reserve
+        place = cell.place[:-1] if any_seed else cell.place
         return self.earlier is None or place in self.earlier.places
 
     def warnings(self) -> list[str]:

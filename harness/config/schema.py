@@ -3,9 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    field_validator,
+    model_validator,
+)
 
-from dgbench.harness.core.index import Published, Rule
+from dgbench.harness.core.index import AUTO_SEEDS, SEED_STEPS, Published, Rule
 from dgbench.harness.core.settings import (
     Combination,
     Diagnostic,
@@ -109,6 +116,14 @@ class Winner(Settings):
     values: dict[str, Any]
 
 
+class AutoSeeds(Settings):
+    auto: int  # the most seeds
+
+
+def is_auto(seeds: Any) -> bool:
+    return seeds == "auto" or (isinstance(seeds, dict) and seeds.keys() == {"auto"})
+
+
 class StudyConfig(Settings):
     datasets: Annotated[list[StudyEntry], BeforeValidator(as_list), Field(min_length=1)]
     backbones: Annotated[list[StudyEntry], BeforeValidator(as_list), Field(min_length=1)]
@@ -121,7 +136,7 @@ class StudyConfig(Settings):
     train: dict[str, Any] = Field(default_factory=dict)
     search: Search = Search()
     selection: Annotated[list[Rule], BeforeValidator(as_list)] = Field(["source-val"], min_length=1)
-    seeds: list[Seed] = Field([0], min_length=1)  # a list, or a count from 0
+    seeds: list[Seed] = Field([0], min_length=1)  # a list, a count from 0, or `auto`
     in_domain: bool = False  # adds the reference that was trained on the targets themselves
     stable_features: Switch = Scoring()
     diagnostics: list[Diagnostic] = Field(default_factory=list)
@@ -131,14 +146,36 @@ class StudyConfig(Settings):
     keep_weights: Literal["all", "winners", "none"] = "all"
     published: list[Published] = Field(default_factory=list)  # papers' figures, to show
     winners: list[Winner] | None = Field(None, min_length=1)  # written by a search
+    _most_seeds: int | None = None
 
-    @field_validator("seeds", mode="before")
+    @property
+    def most_seeds(self) -> int | None:
+        """Under `seeds: auto`, where `seeds` lists all that may come to run."""
+        return self._most_seeds
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_auto_seeds(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        config = handler(data)
+        if isinstance(data, dict) and is_auto(data.get("seeds")):
+            config._most_seeds = len(config.seeds)
+        return config
+
+    @field_validator("seeds", mode="before", json_schema_input_type=list[Seed] | AutoSeeds)
     @classmethod
     def _count_to_list(cls, value: Any) -> Any:
+        if is_auto(value):
+            most = AUTO_SEEDS if value == "auto" else _unquoted(value["auto"])
+            if type(most) is not int or not SEED_STEPS[0] <= most <= SEED_STEPS[-1]:
+                raise ValueError(f"give `auto` the most seeds, {SEED_STEPS[0]} to {SEED_STEPS[-1]}")
+            return list(range(most))
         if isinstance(value, list) and len(value) <= MAX_SEEDS:
             return value
         if type(count := _unquoted(value)) is not int or not 1 <= count <= MAX_SEEDS:
-            raise ValueError(f"give a number of seeds from 1 to {MAX_SEEDS:,}, or a list of seeds")
+            raise ValueError(
+                f"give a number of seeds from 1 to {MAX_SEEDS:,}, a list of seeds, `auto`, or "
+                "the most for `auto`, as in {auto: 12}"
+            )
         return list(range(count))
 
     @field_validator("seeds", "selection", "diagnostics", "metrics")

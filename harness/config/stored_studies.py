@@ -15,7 +15,7 @@ from dgbench.harness.config.reading import (
     read_plugins,
     study_from,
 )
-from dgbench.harness.config.schema import StudyEntry, as_list
+from dgbench.harness.config.schema import StudyEntry, as_list, is_auto
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import StoredPlugin, StudyIndex
 from dgbench.harness.core.registry import DATASETS, METHODS
@@ -99,7 +99,8 @@ def _runs_of(index: StudyIndex, store: Store) -> Iterator[_UnreadRun]:
         cells = [cell for cell in index.cells if cell.run == key]
         data = copy.deepcopy(index.runs[key].config)
         seeds = {cell.seed for cell in cells if cell.role != "search"}
-        if seeds and not data.get("winners"):  # they may be fewer than it names, or more
+        is_listed = not (data.get("winners") or is_auto(data.get("seeds")))
+        if seeds and is_listed:  # they may be fewer than it names, or more
             data["seeds"] = sorted(seeds)
         # Stored paths are absolute, and one in an override starts where the user is.
         document = Document(index.name, store.location, Path.cwd(), data)

@@ -14,6 +14,13 @@ Disclosure = Literal["group_labels", "fits_on_validation", "target_batches", "ou
 OUTSIDE: Final = "outside"  # of a row that was added from its predictions
 IN_DOMAIN = " (in-domain)"  # after the baseline's label, for its reference
 FOLDS = 3  # of the targets, for that reference
+SEED_STEPS = (3, 5, 8, 12, 20, 30, 50, 100)
+AUTO_SEEDS = 20  # the most, unless the study says otherwise
+
+
+def seed_steps(most: int) -> list[int]:
+    """The numbers of seeds at which `seeds: auto` looks at the scores."""
+    return [*(step for step in SEED_STEPS if step < most), most]
 
 
 class Finding(BaseModel, frozen=True):
@@ -59,6 +66,8 @@ class Cell(BaseModel):
     disclosures: list[Disclosure] = []
     findings: list[Finding] = []
     seed: int
+    most_seeds: int | None = None  # under `seeds: auto`
+    in_reserve: bool = False  # of a later step: it counts only once its candidates are drawn
     # Cells may be pooled in a row only where all three keys agree. None covers titles or seeds.
     data_key: str  # the data's content and settings
     backbone_key: str

@@ -13,7 +13,7 @@ from dgbench.harness.config.schema import MAX_TRIALS, Winner
 from dgbench.harness.config.spaces import Values
 from dgbench.harness.core.errors import InputError, Unsuitable
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.core.index import FOLDS, Candidate, Cell, Rule, StudyIndex
+from dgbench.harness.core.index import FOLDS, SEED_STEPS, Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.learning_rates import usual_rate
 from dgbench.harness.core.records import CrossFit, TrialSpec
@@ -65,6 +65,11 @@ class CellPlan:
     draws: list[Draw] = field(default_factory=list)
     reruns: list["CellPlan"] = field(default_factory=list)  # that wait for this cell's winner
 
+    @property
+    def indexed(self) -> list[Draw]:
+        """A cell in reserve gets its draws from the scheduler, if its seed comes to run."""
+        return [] if self.cell.in_reserve else self.draws
+
     def draw(self, values: Values, rule: Rule | None = None) -> Draw:
         point, seed = self.point(values), self.cell.seed
         leaves_out = "leave-one-out" in ([rule] if rule else self.study.config.selection)
@@ -84,7 +89,7 @@ class CellPlan:
         if cell.role == "rerun":
             points = self.recipe.planned_values(config.search.seed)
         specs = [(values, self.maker.make(self.point(values), cell.seed)) for values in points]
-        for fold in range(FOLDS) if cell.role != "search" else ():
+        for fold in range(FOLDS) if cell.role != "search" and not cell.in_reserve else ():
             draws = [
                 Draw.of(cross_fit_spec(spec, how), {}, values | how.model_dump(), None)
                 for values, spec in specs
@@ -122,7 +127,7 @@ class Plan:
 
     def index(self, store: Store) -> StudyIndex:
         cells = [
-            plan.cell.model_copy(update={"candidates": [d.candidate for d in plan.draws]})
+            plan.cell.model_copy(update={"candidates": [d.candidate for d in plan.indexed]})
             for plan in self.cells
             if self.study.asks_for(plan.cell)
         ]
@@ -265,7 +270,8 @@ def _cells_of_row(row: CellPlan) -> list[CellPlan]:
 
     def cell_for(seed: int, values: list[Values], **changes: Any) -> CellPlan:
         cell = row.cell.model_copy(update={"seed": seed, **changes})
-        cell.key = cell_key(cell)
+        cell.key, cell.most_seeds = cell_key(cell), config.most_seeds
+        cell.in_reserve = SEED_STEPS[0] <= seed < (config.most_seeds or 0) and not config.winners
         plan = replace(row, cell=cell, draws=[], reruns=[])
         plan.draws = [plan.draw(point) for point in values]
         return plan

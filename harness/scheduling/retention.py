@@ -14,16 +14,19 @@ from dgbench.harness.scheduling.job_queue import JobQueue
 class WeightKeeper:
     """Cells share trials, so weights stay while any cell in the folder needs them."""
 
-    def __init__(self, searches: dict[CellPlan, CellSearch], queue: JobQueue) -> None:
+    def __init__(self, plans: list[CellPlan], queue: JobQueue) -> None:
         self._queue = queue
-        self._planned = {(plan.study.name, plan.cell.key) for plan in searches}
-        self._merges = {
-            search: [searches[rerun] for rerun in plan.reruns if rerun.cell.merges]
-            for plan, search in searches.items()
-        }
-        self._merged_from = {m: search for search, merges in self._merges.items() for m in merges}
+        self._planned = {(plan.study.name, plan.cell.key) for plan in plans}
+        self._merges: dict[CellSearch, list[CellSearch]] = {}
+        self._merged_from: dict[CellSearch, CellSearch] = {}
         self._cells_of: defaultdict[str, list[CellSearch]] = defaultdict(list)
         self._changed: set[CellSearch] = set()
+
+    def watch(self, searches: dict[CellPlan, CellSearch]) -> None:
+        """A merge comes together with its search."""
+        for plan, search in searches.items():
+            self._merges[search] = [searches[rerun] for rerun in plan.reruns if rerun.cell.merges]
+            self._merged_from |= dict.fromkeys(self._merges[search], search)
 
     def add(self, search: CellSearch, trial: str) -> None:
         self._cells_of[trial].append(search)

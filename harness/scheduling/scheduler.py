@@ -13,6 +13,7 @@ from dgbench.harness.scheduling.algorithms import asha_continues, optuna_suggest
 from dgbench.harness.scheduling.cell_search import CellSearch
 from dgbench.harness.scheduling.job_queue import JobQueue
 from dgbench.harness.scheduling.retention import WeightKeeper
+from dgbench.harness.scheduling.seed_race import seed_races
 
 
 class Scheduler:
@@ -21,27 +22,25 @@ class Scheduler:
     def __init__(self, plans: list[CellPlan], store: Store) -> None:
         self.store = store
         self.queue = JobQueue(store, self._on_settled)
-        self.searches = {p: CellSearch(p, awaits_winner=p.cell.role == "rerun") for p in plans}
-        self._keeper = WeightKeeper(self.searches, self.queue)
+        self.searches: dict[CellPlan, CellSearch] = {}
+        self._keeper = WeightKeeper(plans, self.queue)
         self._watchers: defaultdict[str, list[tuple[CellSearch, Draw]]] = defaultdict(list)
         self._unsaved: list[tuple[CellPlan, int, Draw]] = []
-
-        # A sample of every cell before the next of any: tables fill evenly, and ASHA and Optuna
-        # have results to go by.
-        known = self._known_draws(plans)
-        for draws in zip_longest(*known.values()):
-            for plan, draw in zip(known, draws, strict=True):
-                if draw is not None:
-                    self._add(self.searches[plan], draw)
-        for search in self.searches.values():
-            self._conclude(search)
-            self._keeper.review(search)
-        searching = (c for c in self.searches.values() if c.plan.cell.role != "rerun")
-        self._informed = deque(search for search in searching if search.undrawn)
+        self._informed: deque[CellSearch] = deque()
+        self._races = list(seed_races(plans, store))
+        held = {plan for race in self._races for plan in race.held}
+        self._start([plan for plan in plans if plan not in held])
+        while self._add_seeds():  # an earlier run may have ended just before a step
+            pass
 
     @property
     def finished(self) -> bool:
-        return not self.queue.pending and not self._informed
+        return not (self.queue.pending or self._informed or self._races)
+
+    @property
+    def reserve(self) -> list[CellPlan]:
+        """The cells that `seeds: auto` may yet run."""
+        return [plan for race in self._races for plan in race.held]
 
     def remaining(self) -> int:
         """The jobs that are left, with those that wait on a result to be drawn or released."""
@@ -62,7 +61,7 @@ class Scheduler:
     def next_job(self) -> Job | None:
         """None if nothing can start until a running job ends."""
         job = self.queue.take()
-        while job is None and self._draw_informed():
+        while job is None and (self._draw_informed() or self._add_seeds()):
             job = self.queue.take()
         self.save()
         if job is None or job.spec.role == "preparation":
@@ -94,6 +93,33 @@ class Scheduler:
             plan, position, draw = self._unsaved.pop(0)
             self.store.save_draw(plan.cell, position, draw.candidate)
 
+    def _start(self, plans: list[CellPlan]) -> None:
+        new = {plan: CellSearch(plan, awaits_winner=plan.cell.role == "rerun") for plan in plans}
+        self.searches |= new
+        self._keeper.watch(new)
+        # A sample of every cell before the next of any: tables fill evenly, and ASHA and Optuna
+        # have results to go by.
+        known = self._known_draws(plans)
+        for draws in zip_longest(*known.values()):
+            for plan, draw in zip(known, draws, strict=True):
+                if draw is not None:
+                    self._add(new[plan], draw)
+        for plan, search in list(self.searches.items()):
+            if plan in new or any(rerun in new for rerun in plan.reruns):
+                self._conclude(search)
+                self._keeper.review(search)
+        self._informed += (new[plan] for plan in known if new[plan].undrawn)
+
+    def _add_seeds(self) -> bool:
+        """Whether any table was ready for its next step, or its end."""
+        due = [race for race in self._races if race.is_due(self.searches)]
+        for race in due:
+            if plans := race.release(self.searches):
+                self._start(plans)
+            else:
+                self._races.remove(race)
+        return bool(due)
+
     def _known_draws(self, plans: list[CellPlan]) -> dict[CellPlan, list[Draw]]:
         """Each cell's planned draws, then those that Optuna made in earlier runs."""
         cells = {
@@ -104,6 +130,7 @@ class Scheduler:
         self.store.add_draws(list(cells.values()))
         known = {plan: list(plan.draws) for plan in cells}
         for plan, draws in known.items():
+            self._unsaved += [(plan, i, d) for i, d in enumerate(draws) if plan.cell.in_reserve]
             for stored in cells[plan].candidates[len(draws) :]:
                 draws.append(plan.draw(stored.values))
                 if draws[-1].candidate != stored:  # a selection rule was added, say
@@ -181,8 +208,8 @@ class Scheduler:
             self._release_reruns(search, list(dict.fromkeys(draw.trial.id for _, draw in done)))
 
     def _release_reruns(self, search: CellSearch, done: list[str]) -> None:
-        reruns = [self.searches[plan] for plan in search.plan.reruns]
-        if not any(rerun.awaits_winner for rerun in reruns):
+        started = filter(None, map(self.searches.get, search.plan.reruns))
+        if not (reruns := [rerun for rerun in started if rerun.awaits_winner]):
             return
         candidates = [draw.candidate for draw in search.draws]
         for rule in search.plan.study.config.selection:

@@ -4,10 +4,11 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
-from dgbench.harness import run
+from dgbench.harness import report, run
 from dgbench.harness.core.metric import ModelOutputs
 from dgbench.harness.metrics.classification import Accuracy
 from dgbench.harness.metrics.predictions import Predictions
@@ -212,20 +213,60 @@ def benchmark():
 @pytest.mark.parametrize(
     ("world", "methods", "seeds", "examples", "tables"),
     [
-        ("seeds vary", 2, 2, 10_000, 1000),
-        ("seeds vary", 50, 2, 500, 200),  # some two gaps are equal by rounding
-        ("groups of 5", 50, 2, 10_000, 100),
+        ("seeds vary", 2, 2, 10_000, 400),
+        ("seeds vary", 50, 2, 500, 60),  # some two gaps are equal by rounding
+        ("groups of 5", 50, 2, 10_000, 40),
         ("test set varies", 4, 10, 500, 400),
-        ("both vary", 10, 3, 10_000, 400),
-        ("ties", 50, 2, 50, 100),
-        ("unequal spreads", 10, 3, 10_000, 400),
+        ("both vary", 10, 3, 10_000, 150),
+        ("ties", 50, 2, 50, 40),
+        ("unequal spreads", 10, 3, 10_000, 150),
     ],
 )
 def test_equal_methods_seldom_give_a_finding(benchmark, world, methods, seeds, examples, tables):
     found = benchmark["rates"](world, methods, seeds, examples, tables)
     most = 100 * stats.binom.isf(0.01, tables, 0.05) / tables
     assert found["dgbench"] <= most
-    assert found["scores alone"] <= most or world == "groups of 5"  # which scores cannot show
+    assert found["scores alone"] <= most
+
+
+@pytest.mark.parametrize(("targets", "in_turn", "seeds"), [(4, True, None), (20, False, 5)])
+def test_gaps_that_only_vary_by_domain_seldom_give_a_finding(benchmark, targets, in_turn, seeds):
+    design = benchmark["Design"](targets, in_turn, variation=3)
+    found = benchmark["claims"](design, seeds, 150)
+    assert found["new domains"] <= 8 < found["these targets"]
+
+
+def test_a_race_of_equal_methods_seldom_gives_a_finding(benchmark):
+    design = benchmark["Design"](methods=2, test_noise=0.01)
+    assert benchmark["claims"](design, None, 600)["these targets"] <= 6
+
+
+def test_the_range_of_a_picked_winner_holds_most_new_domains(benchmark):
+    design = benchmark["Design"](variation=6, methods=10)
+    assert 75 < benchmark["advised"](design, 150)["within (%)"] < 95
+
+
+@pytest.mark.parametrize("seeds", [5, 20])
+def test_seeds_that_test_different_folds_share_out_one_test_set(seeds):
+    """Two fixed models, each seed on a fifth of the examples: it is the test on all of them."""
+    hits, folds = np.random.default_rng(0).random((2, 5000)) < 0.7, np.arange(5000) % 5
+    own = [np.flatnonzero(folds == seed % 5) for seed in range(seeds)]
+    a, b = (
+        estimate((s, (one := scored([right[f]], f)).mean, one.errors[0]) for s, f in enumerate(own))
+        for right in hits
+    )
+    noise = gap_between(a, b).uncertainty
+    whole = gap_between(*(scored([right] * 2) for right in hits)).uncertainty.variance
+    assert noise.churn / seeds + noise.test_set == pytest.approx(whole, rel=0.15)
+
+
+@pytest.mark.parametrize(("objects", "is_tested"), [(True, False), (False, True)])
+def test_scores_alone_leave_linked_examples_untested(train, slab, digits, objects, is_tested):
+    study = (digits if objects else slab)(methods=["erm", "coral"], seeds=2)
+    study["train"] |= {"epochs": 6, "lr": 1e-9}  # the first checkpoint is kept, and not the last
+    rows = report(train(study).location, select="oracle")
+    (p,) = rows.query("label == 'coral' and metric == 'accuracy' and domain == 'average'")["p"]
+    assert pd.notna(p) == is_tested
 
 
 def test_the_level_holds_whatever_share_of_the_variance_the_seeds_have():

@@ -8,7 +8,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from dgbench.harness.core.errors import InputError, suggest
-from dgbench.harness.core.index import Rule
+from dgbench.harness.core.index import AUTO_SEEDS, Rule
 from dgbench.harness.core.records import MetricFacts
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard.columns import (
@@ -29,10 +29,13 @@ from dgbench.harness.results.selection.trials import Trial
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.domainbed import Sweep
 from dgbench.harness.results.stats.estimates import Estimate, estimate
+from dgbench.harness.results.stats.new_domains import Targets
 from dgbench.harness.results.stats.sampling_error import SamplingError
-from dgbench.harness.results.stats.verdicts import Column, clears, judge
+from dgbench.harness.results.stats.sequential import Pair, Prospect, prospects, seeds_wanted
+from dgbench.harness.results.stats.verdicts import Column, clears, judge, judge_new_domains
 
 DEFAULT_BASELINE = "erm"
+SMALL_GAP = 1.0  # points, within which no seeds are spent on a gap
 MOST_UNSORTED = 12  # rows that keep the study's order; more are put best first
 
 
@@ -96,10 +99,12 @@ class Leaderboard:
         """A metric has three families of tests: its main column, its domains, and the rest."""
         judged: dict[Key, Column] = {}
         for (metric, *_), keys in group_by(self._means, self._family).items():
-            own = [{label: self._means[key][label] for label in self.by_label} for key in keys]
-            direction = self.facts(metric).higher_is_better
-            found = judge(own, self.baseline, direction, self.margin_of(metric))
-            judged |= dict(zip(keys, found, strict=True))
+            higher = self.facts(metric).higher_is_better
+            how = self.baseline, higher, self.margin_of(metric), self.layout.looks
+            for key, column in zip(keys, judge([*map(self._unjudged, keys)], *how), strict=True):
+                judged[key] = column
+                if metric in self.metrics and key in (self.main(metric), (metric, AVERAGE)):
+                    judged[key] = judge_new_domains(column, self.targets(metric), *how)
         return {key: judged[key] for key in self._means}
 
     def facts(self, metric: str) -> MetricFacts:
@@ -108,6 +113,12 @@ class Leaderboard:
     def domains(self, metric: str) -> dict[str, str]:
         """Those that have a column, by their headings."""
         return self._domains.get(metric, {})
+
+    def targets(self, metric: str) -> Targets:
+        """None are held out where every domain has its own test split."""
+        held_out = self.domains(metric) if self.layout.targets else {}
+        by_name = {name: self._means[metric, heading] for heading, name in held_out.items()}
+        return Targets(self._unjudged((metric, AVERAGE)), by_name, self.layout.overlap)
 
     def main(self, metric: str) -> Key:
         """The column that ranks the rows: the average, unless the study names another."""
@@ -157,6 +168,34 @@ class Leaderboard:
         ranking, low = self.ranking(metric), self.at_chance(metric)
         has_learnt = any(k not in low and not self.by_label[k].is_constant for k in ranking)
         return next(iter(ranking), None) if has_learnt or not low else None
+
+    def outlooks(self, metric: str) -> dict[str, Prospect]:
+        """What it would take to settle each row's gap to the baseline, or else to the leader."""
+        has_baseline = self.baseline in self.ranking(metric)
+        found = self._prospects(metric).items()
+        return {
+            label: one
+            for (label, other), one in found
+            if not has_baseline or other == self.baseline
+        }
+
+    def seeds_wanted(self) -> dict[str, int]:
+        """By the rows that `seeds: auto` carries on with."""
+        found = self._prospects(self.headline)
+        return seeds_wanted(self.main_column(self.headline), found, self._most_seeds)
+
+    def _prospects(self, metric: str) -> dict[Pair, Prospect]:
+        column = self.main_column(metric)
+        ranked = {k: column[k] for k in self.ranking(metric)} if self.leader(metric) else {}
+        small = SMALL_GAP if self.facts(metric).unit == "%" else None
+        return prospects(ranked, self.baseline, self._most_seeds, self.margin_of(metric) or small)
+
+    @property
+    def _most_seeds(self) -> int:
+        return self.layout.most_seeds or AUTO_SEEDS
+
+    def _unjudged(self, key: Key) -> Column:
+        return {label: self._means[key][label] for label in self.by_label}
 
     @cached_property
     def _means(self) -> dict[Key, Column]:

@@ -69,5 +69,5 @@ def _column(scores: Sequence[Score]) -> Column:
         found = estimate(by_seed, unfinished=any(one.unfinished for one in own))
         if not found.failure and any(s.missing == UNDEFINED and s.seed in defined for s in own):
             found = found._replace(failure=UNDEFINED)
-        column[label] = found
+        column[label] = found._replace(untestable=any(one.untestable for one in own))
     return column

@@ -40,7 +40,8 @@ def _summary(boards: Sequence[Leaderboard], metric: str) -> Summary:
     ]
     is_one_scale = facts.unit or len({board.dataset for board in boards}) == 1
     means = {label: average([one[label] for one in columns]) for label in rows if is_one_scale}
-    (overall,) = judge([means], None, facts.higher_is_better)
+    looks = sum(board.layout.looks - 1 for board in boards) + 1
+    (overall,) = judge([means], None, facts.higher_is_better, looks=looks)
     return Summary(boards, metric, rows, columns, overall)
 
 

@@ -28,6 +28,7 @@ class Score(NamedTuple):
     missing: str  # why there is no value
     error: SamplingError | None
     unfinished: bool  # whether trials to come may change which model this is
+    untestable: bool  # whether it is of held-out examples whose luck is not known
 
 
 def tabulate(
@@ -42,7 +43,9 @@ def tabulate(
     is_pooled = any(one.has_predictions for one in cells)
     absent = Measurement(layout.cells[0], otherwise=NOT_RUN)
 
-    def figures(own: SeedMeasurements, metric: str) -> Iterator[tuple[str | None, Figure, bool]]:
+    def figures(
+        own: SeedMeasurements, metric: str
+    ) -> Iterator[tuple[str | None, Figure, bool, bool]]:
         by_target = {target: one for one in own.cells for target in one.cell.targets}
         gap = ""
         for domain in domains[metric]:
@@ -52,18 +55,22 @@ def tabulate(
                 gap = gap or (value if value != UNDEFINED else "")
             elif metric == "accuracy" and domain in one.sizes and sizes[domain] > 1:
                 error = from_accuracy(value, sizes[domain])
-            yield domain, (value, error), one.unfinished
+            # The binomial's error is too small where examples are right or wrong together.
+            yield domain, (value, error), one.unfinished, error is None or one.may_be_linked
         if is_pooled and layout.has_combinations(metric):  # only where no domain is missing
             pooled = (gap, None) if gap else own.pooled[metric]
-            yield None, pooled, any(one.unfinished for one in own.cells)
+            yield None, pooled, any(one.unfinished for one in own.cells), pooled[1] is None
 
     for row in dict.fromkeys(row for row, _ in measured):
-        for seed in layout.seeds:
+        # Under `seeds: auto` a row lacks nothing for having fewer seeds than another.
+        begun = [seed for seed in layout.seeds if (row, seed) in measured]
+        for seed in begun if layout.most_seeds else layout.seeds:
             own = measured.get((row, seed), SeedMeasurements([absent], {}))
             for metric in layout.metrics if row.label == CONSTANT else domains:
-                for domain, (found, error), unfinished in figures(own, metric):
+                for domain, (found, error), unfinished, is_unsure in figures(own, metric):
                     value, why = (None, found) if isinstance(found, str) else (found, "")
-                    yield Score(row, rule, metric, domain, seed, value, why, error, unfinished)
+                    marks = unfinished, is_unsure and not why and metric in layout.metrics
+                    yield Score(row, rule, metric, domain, seed, value, why, error, *marks)
 
 
 def _domains(layout: Layout, cells: Sequence[Measurement]) -> Iterator[tuple[str, list[str]]]:

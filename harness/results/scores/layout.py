@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
-from dgbench.harness.core.index import Cell
+from dgbench.harness.core.index import Cell, seed_steps
 from dgbench.harness.core.names import natural_order
 from dgbench.harness.results.metrics import GROUP_METRICS, SOURCE, shown_metrics
 
@@ -33,6 +34,21 @@ class Layout:
     def is_forward(self) -> bool:
         """Whether the targets are times, each trained only on earlier ones."""
         return self.cells[0].time is not None
+
+    @cached_property
+    def most_seeds(self) -> int | None:
+        """Where `seeds: auto` let the scores decide how many ran."""
+        return max((cell.most_seeds or 0 for cell in self.cells), default=0) or None
+
+    @property
+    def looks(self) -> int:
+        return len(seed_steps(self.most_seeds)) if self.most_seeds else 1
+
+    @cached_property
+    def overlap(self) -> float:
+        """One source's share of a fold's. With one set of sources, a claim is about that set."""
+        sets = {frozenset(cell.sources) for cell in self.cells}
+        return len(sets) / sum(map(len, sets)) if len(sets) > 1 else 0.0
 
     def places(self) -> list[str]:
         """The domains under which a figure stands that each model has once, such as its overlap."""

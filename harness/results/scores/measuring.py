@@ -27,7 +27,7 @@ from dgbench.harness.results.metrics import (
 from dgbench.harness.results.scores.constant import Answer, answered, constant_answer
 from dgbench.harness.results.scores.layout import MOST_DOMAINS, Layout
 from dgbench.harness.results.selection import reported_part
-from dgbench.harness.results.selection.models import Records, Selection
+from dgbench.harness.results.selection.models import Model, Records, Selection
 from dgbench.harness.results.stats.sampling_error import (
     BLOCKS,
     FEWER_BLOCKS,
@@ -36,6 +36,7 @@ from dgbench.harness.results.stats.sampling_error import (
     from_predictions,
 )
 
+MOST_INFLATION = 1.1  # of a variance by a few groups, which the cautious binomial test absorbs
 T = TypeVar("T")
 Value = float | str  # or why there is none
 ByDomain = Mapping[str, float | None]  # None where the metric is undefined
@@ -54,6 +55,7 @@ class Measurement:
     has_predictions: bool = False  # if only of another checkpoint
     not_finite: frozenset[str] = frozenset()  # held-out domains in which it gave NaN or infinity
     sizes: Mapping[str, int] = field(default_factory=dict)  # without predictions: the least of each
+    may_be_linked: bool = False  # without predictions: whether examples may come in groups
     # These are dropped once the cells of a seed are pooled.
     held_out: Predictions | str = missing.NO_PREDICTIONS
     recorded_pooled: Mapping[str, Value] = field(default_factory=dict)
@@ -79,6 +81,7 @@ class SeedMeasurements(NamedTuple):
 @dataclass(frozen=True)
 class Measurer:
     layout: Layout
+    _linked: dict[frozenset[str], bool] = field(default_factory=dict)  # by the targets
 
     @property
     def blocks(self) -> int:
@@ -128,6 +131,7 @@ class Measurer:
             has_predictions="predictions" in record.digests,
             not_finite=_not_finite(held_out),
             sizes=_sizes(record.history, part) if is_counted else {},
+            may_be_linked=is_counted and self._may_be_linked(model),
             held_out=held_out,
             recorded_pooled={
                 name: _or_undefined(parts[part][model.evaluation])
@@ -171,6 +175,17 @@ class Measurer:
                 found.append(self.of_predictions(one.cell, answered(one.held_out, one.constant)))
             return self.pool(found)
         return None
+
+    def _may_be_linked(self, model: Model) -> bool:
+        """The predictions of any checkpoint show the groups. DomainBed's datasets have none."""
+        if "predictions" not in model.record.digests:
+            return model.record.format_version == 1
+        if (targets := frozenset(model.cell.targets)) not in self._linked:
+            if (found := model.stored.predictions(model.record)) is None:
+                return True
+            sizes = np.unique(found.group, return_counts=True)[1]
+            self._linked[targets] = bool(sizes @ sizes > MOST_INFLATION * len(found))
+        return self._linked[targets]
 
     def _of_sources(self, values: ByDomain | str) -> ByDomain | Value:
         """Their mean, where the cells of a row validate on different domains."""

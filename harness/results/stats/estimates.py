@@ -39,18 +39,32 @@ class Difference(NamedTuple):
         return self.verdict not in ("can't tell", "untested")
 
 
+class Wins(NamedTuple):
+    """How a row fared against another, target by target."""
+
+    won: int
+    lost: int
+    targets: int
+    worst_loss: float = 0.0  # in the metric's unit
+    worst_target: str | None = None
+
+
 class Estimate(NamedTuple):
     values: Mapping[int, float] = MappingProxyType({})  # by seed
     errors: Mapping[int, SamplingError] = MappingProxyType({})  # by seed, where known
     gaps: Mapping[int, str] = MappingProxyType({})  # why each other seed has no value
     failure: str = ""  # why it lacks values that would have been poor
     unfinished: bool = False
+    untestable: bool = False  # whether the test set's luck matters, and is not known
     choices: int = 1  # how many domains it was picked from, for being the worst
     worst_domain: str | None = None  # which that is
     # `verdicts.judge` gives these.
     leads: bool = False  # whether it has its column's best mean
     tied: bool = False  # or else whether it can't be told from that
-    difference: Difference | None = None  # from the baseline
+    difference: Difference | None = None  # from the baseline, on these targets
+    # `verdicts.judge_new_domains` gives these, which are also against the baseline.
+    new_domains: Difference | None = None
+    wins: Wins | None = None
 
     @property
     def mean(self) -> float | None:
@@ -138,4 +152,8 @@ def worst(by_domain: Mapping[str, Estimate], higher_is_better: bool) -> Estimate
 
 def _made_of(parts: Sequence[Estimate], whole: Estimate) -> Estimate:
     failure = next((part.failure for part in parts if part.failure), "")
-    return whole._replace(failure=failure, unfinished=any(part.unfinished for part in parts))
+    return whole._replace(
+        failure=failure,
+        unfinished=any(part.unfinished for part in parts),
+        untestable=any(part.untestable for part in parts),
+    )

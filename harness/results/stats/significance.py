@@ -29,6 +29,8 @@ class Uncertainty:
     blocks: float = math.inf  # that `test_set` was estimated from
     rounding: float = 0.0  # of `between_seeds`, what counting whole examples may have hidden
     choices: int = 1  # for the worst of several figures: any of them might have been picked
+    domains: float = 0.0  # where the targets stand for others: what other targets would change
+    targets: int = 0  # that `domains` was estimated from
 
     @property
     def variance(self) -> float:
@@ -43,7 +45,7 @@ class Uncertainty:
         return float(max(-special.stdtrit(df, level / 2) * error for error, df in self._scales()))
 
     def _scales(self) -> list[tuple[float, float]]:
-        """A gap must clear both of these standard errors, each with its degrees of freedom.
+        """A gap must clear all of these standard errors, each with its degrees of freedom.
 
         Satterthwaite's alone is too sure whenever a few seeds happen to agree.
         """
@@ -52,11 +54,13 @@ class Uncertainty:
         shares = own / self.variance, CAUTION * own / (self.variance + (CAUTION - 1) * own)
         inverse = max(s**2 / (self.seeds - 1) + (1 - s) ** 2 / (self.blocks - 1) for s in shares)
         # The lowest of several noisy figures is too low, by up to this many standard errors.
-        bias = special.ndtri((self.choices - 0.375) / (self.choices + 0.25))
+        bias = expected_maximum(self.choices)
         scales = [
             (self.variance, 1 / max(inverse, 1e-9)),
             (own + self.rounding / self.seeds, self.seeds - 1),
         ]
+        if self.targets:  # they may share their seeds' luck and their objects, so those count too
+            scales.append((self.domains + self.variance, self.targets - 1))
         return [(math.sqrt(variance * (1 + bias**2)), df) for variance, df in scales if variance]
 
     def seeds_for(self, gap: float, level: float) -> int | None:
@@ -98,6 +102,7 @@ def gap_between(own: Estimate, other: Estimate) -> Gap | None:
     parts = _of_test_set(errors[:n], errors[n:]) if len(errors) == 2 * n else unknown
     uncertainty = Uncertainty(n, spread, *parts, choices=choices)
     can_test = 0 < uncertainty.variance < math.inf and uncertainty.blocks > 1
+    can_test &= not (own.untestable or other.untestable)
     return Gap(mean, n, uncertainty if can_test else None)
 
 
@@ -118,6 +123,11 @@ def _of_test_set(
     blocks = min(max(error.blocks.bit_count() for error in both), len(lasting))
     # Seeds with the same predictions do not agree by rounding.
     return churn, test_set, blocks, min(grain / 2, churn)
+
+
+def expected_maximum(count: int) -> float:
+    """Of so many standard normal draws, by Blom's approximation."""
+    return float(special.ndtri((count - 0.375) / (count + 0.25)))
 
 
 def holm(ps: Mapping[Key, float], family: int = 0) -> dict[Key, float]:

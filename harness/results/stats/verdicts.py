@@ -1,13 +1,14 @@
 """What the tests say of a table's columns: who is better than the baseline, and who ties."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from scipy import special
 
 from dgbench.harness.results.stats.estimates import ALPHA, Difference, Estimate, Verdict
-from dgbench.harness.results.stats.significance import SEED_COUNTS, gap_between, holm
+from dgbench.harness.results.stats.new_domains import Targets
+from dgbench.harness.results.stats.significance import SEED_COUNTS, Gap, gap_between, holm
 
 Column = Mapping[str, Estimate]  # by label
 Place = tuple[int, str]  # a column's number, and a label
@@ -19,11 +20,19 @@ def judge(
     baseline: str | None,
     higher_is_better: bool = True,
     margin: float | None = None,
+    looks: int = 1,
 ) -> list[Column]:
-    """The columns with their verdicts. Together they get one 5% chance of a false finding."""
+    """The columns with their verdicts. Together they get one 5% chance of a false finding.
+
+    Where the scores decided how many seeds ran, that is shared among the `looks` at them.
+    """
     sign = 1 if higher_is_better else -1
-    differences = _differences(columns, baseline, sign, margin) if baseline is not None else {}
-    leaders, ties = _best(columns, baseline, sign, differences)
+
+    def gap(i: int, label: str, other: str) -> Gap | None:
+        return gap_between(columns[i][label], columns[i][other])
+
+    differences = _differences(columns, gap, baseline, sign, margin, looks)
+    leaders, ties = _best(columns, baseline, sign, differences, looks)
     return [
         {
             label: one._replace(
@@ -37,13 +46,42 @@ def judge(
     ]
 
 
+def judge_new_domains(
+    column: Column,
+    targets: Targets,
+    baseline: str | None,
+    higher_is_better: bool = True,
+    margin: float | None = None,
+    looks: int = 1,
+) -> Column:
+    """A judged column with the second claim, which has a 5% of its own."""
+    if baseline is None:
+        return column
+    sign = 1 if higher_is_better else -1
+    how = baseline, sign, margin, looks
+    found = _differences([targets.average], lambda _, *pair: targets.gap(*pair), *how)
+    return {
+        label: one._replace(new_domains=gap, wins=targets.wins(label, baseline, sign))
+        if (gap := found.get((0, label)))
+        else one
+        for label, one in column.items()
+    }
+
+
 def _differences(
-    columns: Sequence[Column], baseline: str, sign: int, margin: float | None
+    columns: Sequence[Column],
+    gap_of: Callable[[int, str, str], Gap | None],
+    baseline: str | None,
+    sign: int,
+    margin: float | None,
+    looks: int,
 ) -> dict[Place, Difference]:
     found, tested, has_failure = {}, {}, set()
     for i, column in enumerate(columns):
-        for label, one in column.items() if baseline in column else ():
-            if label == baseline or not (gap := gap_between(one, other := column[baseline])):
+        if baseline is None or (other := column.get(baseline)) is None:
+            continue
+        for label, one in column.items():
+            if label == baseline or not (gap := gap_of(i, label, baseline)):
                 continue
             found[i, label] = Difference(gap.mean, gap.n)
             # A lead that rests on the seeds that survived is not tested.
@@ -52,17 +90,17 @@ def _differences(
             if one.failure or other.failure:
                 has_failure.add((i, label))
     ps = {place: noise.p(abs(mean)) for place, (mean, noise) in tested.items()}
-    corrected, p_same = holm(ps), {}
+    corrected, p_same = {place: min(p * looks, 1.0) for place, p in holm(ps).items()}, {}
     if margin is not None:  # two one-sided tests, of which that of the nearer edge decides
         room = {place: (margin - abs(mean), noise) for place, (mean, noise) in tested.items()}
         p_same = holm({place: n.p(r) / 2 if r > 0 else 1.0 for place, (r, n) in room.items()})
     for place, (mean, noise) in tested.items():
         verdict: Verdict = "can't tell"
-        if p_same.get(place, 1) < ALPHA and place not in has_failure:
+        if p_same.get(place, 1) * looks < ALPHA and place not in has_failure:
             verdict = "same"
         elif corrected[place] < ALPHA:
             verdict = "better" if sign * mean > 0 else "worse"
-        half = noise.half_width()
+        half = noise.half_width(ALPHA / looks)
         ends = mean - half, mean + half
         found[place] = Difference(mean, noise.seeds, *ends, ps[place], corrected[place], verdict)
     return found
@@ -73,6 +111,7 @@ def _best(
     baseline: str | None,
     sign: int,
     differences: Mapping[Place, Difference],
+    looks: int,
 ) -> tuple[set[Place], set[Place]]:
     """Those with a column's best mean, and those that can't be told from it."""
 
@@ -104,7 +143,7 @@ def _best(
     # Unless they found something, the tests against the baseline have spent the 5%.
     tested = [one for one in differences.values() if one.p is not None]
     level = ALPHA / 10 if tested and not any(one.significant for one in tested) else ALPHA
-    return leaders, ties - {place for place, p in holm(ps, pairs).items() if p < level}
+    return leaders, ties - {place for place, p in holm(ps, pairs).items() if p * looks < level}
 
 
 @dataclass(frozen=True)
@@ -137,7 +176,7 @@ def clears(own: Estimate, floor: Estimate, sign: int, rows: int) -> bool:
     """
     if own.mean is None or floor.mean is None:
         return False
-    gap = gap_between(own, floor)
+    gap = gap_between(own._replace(untestable=False), floor._replace(untestable=False))
     if gap and (noise := gap.uncertainty):
         variance = noise.churn / noise.seeds + noise.test_set or noise.variance
     else:

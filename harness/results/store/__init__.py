@@ -159,6 +159,7 @@ class Store:
         for name in self._json_names("studies"):
             if study := self.parse(f"studies/{name}", StudyIndex):
                 self.add_draws(study.cells)
+                study.cells = [c for c in study.cells if c.candidates or not c.in_reserve]
                 yield upgrade_index(study)
 
     def study(self, name: str) -> StudyIndex | None:
