@@ -19,7 +19,7 @@ from dgbench.harness.data.messages import some_names
 from dgbench.harness.data.splits import Split, make_split, number_classes
 
 VALIDATES = 5  # one in so many of the groups that teach
-FEWEST_GROUPS = 15
+FEWEST_EXAMPLES = 15
 
 
 def why_not_cross_fit(dataset: Dataset) -> str | None:
@@ -27,24 +27,30 @@ def why_not_cross_fit(dataset: Dataset) -> str | None:
     if not isinstance(dataset.targets, list):
         return "`targets: none` tests in the domains that it trains on"
     table = load_examples(dataset, 0).table
-    coded, split = code_table(table), make_split(table, dataset, 0)
-    labels = _labels(coded, split)[_firsts(coded, split.parts["target"])]
+    target = make_split(table, dataset, 0).parts["target"]
+    groups, labels = _groups_and_labels(code_table(table), dataset)
     has = f"{some_names(dataset.targets)} {'have' if dataset.targets[1:] else 'has'}"
-    if len(labels) < FEWEST_GROUPS:
-        return f"{has} under {FEWEST_GROUPS} independent examples"
-    if split.values is None and np.count_nonzero(np.bincount(labels) >= FOLDS) < 2:
+    if len(target) < FEWEST_EXAMPLES:
+        return f"{has} under {FEWEST_EXAMPLES} examples"
+    if len(np.unique(groups[target])) < 2 * FOLDS:
+        return f"{has} under {2 * FOLDS} objects or split groups"
+    _, of_groups = np.unique([groups[target], labels[target]], axis=1)
+    if dataset.task == "classification" and np.count_nonzero(np.bincount(of_groups) >= FOLDS) < 2:
         return f"{has} no two classes with {FOLDS} independent examples each"
     return None
 
 
-def cross_fit(table: pd.DataFrame, split: Split, how: CrossFit, seed: int) -> Split:
+def cross_fit(
+    table: pd.DataFrame, dataset: Dataset, split: Split, how: CrossFit, seed: int
+) -> Split:
     """From the ordinary split. The folds together test on just the examples that it does."""
     coded, rng = code_table(table), random_stream(seed, "cross-fitting")
-    groups, domains, labels = coded.groups, split.tags.domains, _labels(coded, split)
+    (groups, labels), domains = _groups_and_labels(coded, dataset), split.tags.domains
 
     def dealt(rows: Indices) -> Indices:
-        """One of each group, by class and domain, and at random within those."""
-        firsts = rng.permutation(_firsts(coded, rows))
+        """Each group's row of its rarest class: by class and domain, and then at random."""
+        rows = rows[np.argsort(np.bincount(labels[rows])[labels[rows]], kind="stable")]
+        firsts = rng.permutation(rows[np.unique(groups[rows], return_index=True)[1]])
         return firsts[np.lexsort((domains[firsts], labels[firsts]))]
 
     target = split.parts["target"]
@@ -75,9 +81,6 @@ def cross_fit(table: pd.DataFrame, split: Split, how: CrossFit, seed: int) -> Sp
     )
 
 
-def _labels(coded: CodedTable, split: Split) -> Indices:
-    return coded.classes[0] if split.values is None else np.zeros_like(coded.domains)
-
-
-def _firsts(coded: CodedTable, rows: Indices) -> Indices:
-    return rows[np.unique(coded.groups[rows], return_index=True)[1]]
+def _groups_and_labels(coded: CodedTable, dataset: Dataset) -> tuple[Indices, Indices]:
+    groups = coded.units if dataset.independent_examples else coded.groups
+    return groups, coded.classes[0] if dataset.task == "classification" else np.zeros_like(groups)

@@ -45,7 +45,7 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
     examples = load_verified(trial.dataset, spec.seed, spec.fingerprint, spec.dataset.written_roles)
     split = make_split(examples.table, trial.dataset, spec.seed, spec.left_out, spec.refit)
     if spec.cross_fit:
-        split = cross_fit(examples.table, split, spec.cross_fit, spec.seed)
+        split = cross_fit(examples.table, trial.dataset, split, spec.cross_fit, spec.seed)
     if trial.backbone.frozen:
         inputs = open_features(spec, split.train, device)
     else:

@@ -61,7 +61,9 @@ def test_folds_test_each_example_once_and_part_no_group(tmp_path):
     table = load_examples(scenario.dataset, 0).table
     split, tested = make_split(table, scenario.dataset, 0), []
     for fold, with_sources in np.ndindex(3, 2):
-        own = cross_fit(table, split, CrossFit(fold=fold, with_sources=with_sources), 0)
+        own = cross_fit(
+            table, scenario.dataset, split, CrossFit(fold=fold, with_sources=with_sources), 0
+        )
         sides = [
             table.iloc[rows] for rows in (own.train, *map(own.parts.get, ("validation", "target")))
         ]
@@ -100,8 +102,28 @@ def test_it_needs_the_baseline_and_a_target_to_learn_from(tmp_path, caplog):
     with pytest.raises(InputError, match="Add erm"):
         run(write(tmp_path, methods=["linear"]), dry_run=True)
     for change, why in (
-        (lambda table: table[:-590], "under 15 independent examples"),
+        (lambda table: table[:-590], "under 15 examples"),
+        (lambda table: table.assign(split_group=table.index // 200), "under 6 objects"),
         (lambda table: table[table["label"] | (table["domain"] != "t")], "no two classes"),
     ):
         assert "1 trial:" in run(write(tmp_path, change=change), dry_run=True).text()
         assert why in caplog.text
+
+
+def test_groups_of_every_class_and_a_generator_s_objects_are_no_obstacle(slab, tmp_path):
+    def by_writer(table):
+        table = table.sort_values(["domain", "label"], ignore_index=True)
+        return table.assign(split_group=table["domain"] + (table.index % 8).astype(str))
+
+    for study in (write(tmp_path, change=by_writer), slab(in_domain=True, seeds="auto")):
+        rows = run(study, dry_run=True).plan.rows.set_index("method")["trials"]
+        assert rows[REFERENCE] == 6 * rows["erm"]
+
+
+def test_it_has_no_say_in_how_many_seeds_run(train, tmp_path):
+    study = write(tmp_path, 60, turn=0.25, methods=["erm", "constant"], seeds={"auto": 5})
+    study["train"] = {"steps": 2}
+    plain = trials(train(study | {"in_domain": False}, out="plain").location)
+    folder = train(study).location
+    assert list(trials(folder)["id"]) == list(plain["id"])
+    assert set(report(folder).query("label == @REFERENCE")["n"]) == {3}

@@ -26,7 +26,7 @@ def with_reference(
 ) -> tuple[list[Column], str]:
     """The held-out table with the reference as its last row, and a note. `keys` follow `Method`."""
     board, metric = reference.board, keys[0][0]
-    how = Notation.of(board, metric), len({one.cell.seed for one in reference.cells})
+    how = Notation.of(board, metric), len(board.layout.seeds)
     found = (reference.columns.get(key) for key in keys)
     row = [Field(reference.label, muted=True)]
     row += (fields.figure(one, one.spread(spread), *how) if one else Field("") for one in found)
@@ -80,6 +80,8 @@ def finding(reference: Reference, metric: str) -> str:
         return ""
     facts, notation = board.facts(metric), Notation.of(board, metric)
     where = f" on {words.some(targets, 3)}" * (len(targets) < len(board.domains(metric)))
+    if drop.recoverable.n < len(board.main_column(metric)[base].values):
+        where += f" over {words.count(drop.recoverable.n, 'seed')}"
     whose = "targets'" if targets[1:] else "target's"
     said = (
         f"With the {whose} own labels, {base} averages {notation.figure(drop.in_domain, facts)}"
