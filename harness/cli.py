@@ -102,7 +102,7 @@ def run(
         bool, typer.Option("--trust-code", help="Trust the plugins that a results folder names.")
     ] = False,
 ) -> None:
-    """Run the trials that a study still lacks, and print its tables."""
+    """Run the trials that a study still lacks, and say which row to use."""
     # A scheduler's SIGTERM gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if in_process:
@@ -166,7 +166,16 @@ def report(
     ] = None,
     plugins: Plugins = None,
     by: Annotated[
-        str | None, typer.Option(metavar="SETTING", help="A row for each value of this setting.")
+        list[str] | None,
+        typer.Option(metavar="SETTING", help="A row for each value. Two give a two-factor table."),
+    ] = None,
+    rows: Annotated[
+        list[str] | None,
+        typer.Option("--row", metavar="LABEL", help="Show only these rows, in this order."),
+    ] = None,
+    datasets: Annotated[
+        list[str] | None,
+        typer.Option("--dataset", metavar="LABEL", help="Show only these datasets, in this order."),
     ] = None,
     margin: Annotated[
         float | None,
@@ -183,7 +192,7 @@ def report(
     gc.set_threshold(100_000)  # or an eighth of a large report's time goes on finding no garbage
     format = format or report_format(output)
     options: dict[str, Any] = {"select": select, "baseline": baseline, "by": by, "margin": margin}
-    options |= {"metrics": metrics or (), "plugins": plugins or ()}
+    options |= {"metrics": metrics, "plugins": plugins, "rows": rows, "datasets": datasets}
     if format == "pdf" or format == "svg":
         if table is not None:
             raise InputError(f"--table: {format} is for figures. For a table, give -o FILE.tex.")
@@ -261,8 +270,10 @@ def add(
 @exits_refused()
 def export(
     folder: Folder,
-    method: Annotated[str, typer.Option(help="The row's label.")],
     output: Annotated[Path, typer.Option(*OUTPUT, help="The folder to write.")],
+    method: Annotated[
+        str | None, typer.Option(help="The row's label. Default: the one that is recommended.")
+    ] = None,
     target: Annotated[str | None, typer.Option(help="The held-out domain.")] = None,
     dataset: Annotated[str | None, typer.Option(help="The dataset's title.")] = None,
     backbone: Annotated[str | None, typer.Option(help="The backbone's title.")] = None,

@@ -44,7 +44,7 @@ def dgbench(monkeypatch, capsys, tmp_path):
 def test_run_status_and_report(dgbench, tmp_path):
     code, tables, progress = dgbench("run", "my study.yaml", "--in-process", "--set", "seeds=2")
     assert code == 0 and "4/4" in progress
-    assert "Held-out accuracy" in tables and "Stable features" in tables and "[red]ERM" in tables
+    assert "Held-out accuracy" in tables and "dgbench " in tables and "[red]ERM" in tables
     assert dgbench("run", "my study.yaml", "--set", "seeds=2") == (0, tables, "")
 
     trials = json.loads(dgbench("status", "results/my study", "--json")[1])["trials"]

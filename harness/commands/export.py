@@ -22,7 +22,7 @@ from dgbench.harness.plugins.loader import Plugin, load_named
 from dgbench.harness.readers.cpus import usable_cpus
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.folders import open_results
-from dgbench.harness.results.sources.lookup import find_row
+from dgbench.harness.results.sources.lookup import find_row, narrowed
 from dgbench.harness.results.store import Store
 from dgbench.harness.serving.model import Origin
 from dgbench.harness.serving.packaging import (
@@ -33,7 +33,7 @@ from dgbench.harness.serving.packaging import (
     write_model,
 )
 from dgbench.harness.serving.verifying import verify
-from dgbench.harness.serving.winner import winner_of
+from dgbench.harness.serving.winner import recommended_row, winner_of
 
 log = logging.getLogger("dgbench")
 REFIT_FOLDER = ".refit"  # inside the export until it is whole, so that a refit can be resumed
@@ -42,8 +42,8 @@ REFIT_FOLDER = ".refit"  # inside the export until it is whole, so that a refit 
 def export(
     folder: str | Path,
     *,
-    method: str,
     out: str | Path,
+    method: str | None = None,
     target: str | None = None,
     dataset: str | None = None,
     backbone: str | None = None,
@@ -55,12 +55,20 @@ def export(
 ) -> dict[str, Any]:
     """Write the model that `source-val` chose for a row into `out`, and say where it came from.
 
-    With `refit`, its settings are trained again on every domain. The other arguments are needed
-    only where the results leave a choice. `seed` defaults to the first, never to the best.
+    With no `method` it is the row that the report recommends, refitted if the targets were held out
+    in turn and no `target` is named. With `refit`, its settings are trained again on every domain.
+    The other arguments are needed only where the results leave a choice. `seed` defaults to the
+    first, never to the best.
     """
     store, destination = Store(folder), open_destination(out)
-    wanted = {"method": method, "dataset": dataset, "backbone": backbone, "study": study}
     results = open_results([folder])
+    if method is None:
+        cells = narrowed(results.cells, dataset=dataset, backbone=backbone, study=study)
+        board, method = recommended_row(cells)
+        dataset, backbone = board.dataset, board.backbone
+        refit = refit or (target is None and board.layout.folds > 1)
+        log.info("%s", f"Exporting {method}, which the report recommends.")
+    wanted = {"method": method, "dataset": dataset, "backbone": backbone, "study": study}
     if any(method == one.cell.row_title for one in results.references):
         raise InputError(
             f"'{method}' is only a reference. For a model of every domain, use --refit."

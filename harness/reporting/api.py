@@ -11,11 +11,11 @@ from dgbench.harness.core.index import Rule
 from dgbench.harness.reporting import FigureFormat, Format, sections
 from dgbench.harness.reporting.dataframes import data_rows
 from dgbench.harness.reporting.figures import vega
-from dgbench.harness.reporting.formats import data, html, latex, markdown, terminal
+from dgbench.harness.reporting.formats import data, html, latex, markdown, screen, terminal
 from dgbench.harness.reporting.formats.tensorboard import write_events
 from dgbench.harness.reporting.formats.winners import winner_configs
 from dgbench.harness.reporting.predictions import Mistake
-from dgbench.harness.reporting.report import check_choice, read_reports
+from dgbench.harness.reporting.report import Report, check_choice, read_reports
 from dgbench.harness.reporting.slugs import pick
 from dgbench.harness.results.stats.estimates import Spread
 from dgbench.harness.results.store import Store
@@ -27,11 +27,11 @@ class Outputs:
 
     html: str  # the report's path or address
     table: pd.DataFrame  # the rows of `report`
-    _headlines: sections.Document
+    _report: Report
 
     def text(self, width: int | None = None, colour: bool = False) -> str:
-        """The headline tables, for a terminal."""
-        return terminal.render(self._headlines, width, colour)
+        """The recommendation and the headline table, on one screen."""
+        return screen.render(self._report, width, colour)
 
 
 def report(
@@ -41,18 +41,23 @@ def report(
     spread: Spread = "std",
     metrics: Sequence[str] = (),
     plugins: Sequence[str | Path] = (),
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     margin: float | None = None,
+    rows: Sequence[str] = (),
+    datasets: Sequence[str] = (),
 ) -> pd.DataFrame:
     """One row per dataset, backbone, method, metric and domain.
 
     `folders` hold dgbench's results or DomainBed's. `baseline` is a row's label; by default it is
     the row of the method `erm`. `metrics` replace the study's own, and are computed from the stored
-    predictions; `plugins` are files that define some of them. `by` names a searched setting, and
-    gives each of its values a row. A row that is surely within `margin` of the baseline, in the
-    headline metric's unit, is the same as it.
+    predictions; `plugins` are files that define some of them. `by` names searched settings, and
+    gives each set of their values a row. A row that is surely within `margin` of the baseline, in
+    the headline metric's unit, is the same as it. `rows` and `datasets` are the labels of those to
+    show, in order.
     """
-    (found,) = read_reports(folders, select, baseline, metrics, plugins, by, margin, spread)
+    (found,) = read_reports(
+        folders, select, baseline, metrics, plugins, by, margin, rows, datasets, spread
+    )
     return pd.DataFrame(data_rows(found))
 
 
@@ -66,8 +71,10 @@ def render(
     colour: bool = False,
     metrics: Sequence[str] = (),
     plugins: Sequence[str | Path] = (),
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     margin: float | None = None,
+    rows: Sequence[str] = (),
+    datasets: Sequence[str] = (),
     table: str | None = None,
 ) -> str:
     """The report as text. `width` and `colour` are for the terminal format.
@@ -75,7 +82,7 @@ def render(
     `table` gives only the table that has these words in its title.
     """
     check_choice("format", format, Format)
-    options = folders, select, baseline, metrics, plugins, by, margin, spread
+    options = folders, select, baseline, metrics, plugins, by, margin, rows, datasets, spread
     if format == "html":
         if table is not None:
             raise InputError("--table: the page holds every table. Choose another --format.")
@@ -98,12 +105,14 @@ def figures(
     baseline: str | None = None,
     metrics: Sequence[str] = (),
     plugins: Sequence[str | Path] = (),
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     margin: float | None = None,
+    rows: Sequence[str] = (),
+    datasets: Sequence[str] = (),
 ) -> dict[str, bytes]:
     """The page's figures as files, by name: all, or the one whose name has `figure`'s words."""
     check_choice("format", format, FigureFormat)
-    (found,) = read_reports(folders, select, baseline, metrics, plugins, by, margin)
+    (found,) = read_reports(folders, select, baseline, metrics, plugins, by, margin, rows, datasets)
     if not (named := sections.named_figures(found)):
         raise InputError("These results give no figure yet. `dgbench status` says why.")
     names = named if figure is None else [pick("figure", figure, named)]
@@ -119,14 +128,14 @@ def write_outputs(
     """
     store = folder if isinstance(folder, Store) else Store(folder)
     reports = read_reports([store.location], for_page=True)
-    first = reports[0]
-    for board in first.boards:
+    for board in reports[0].boards:
         write_events(store, (trial for row in board.rows for trial in row.runs))
         if keep_picture:
-            for miss in first.leaders[board].worst():
+            for miss in reports[0].leaders[board].worst():
                 keep_picture(miss)
     store.write("report.html", html.render(reports).encode())
+    first = reports[0].with_own_metrics()
     for name, content in winner_configs(first):
         store.write(name, content)
     rows = pd.DataFrame(data_rows(first))
-    return Outputs(store.describe("report.html"), rows, sections.headlines(first))
+    return Outputs(store.describe("report.html"), rows, first)

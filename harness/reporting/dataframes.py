@@ -17,7 +17,7 @@ from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.text import opening
 from dgbench.harness.reporting.text.captions import pool_of
 from dgbench.harness.reporting.text.notes import findings, outdated
-from dgbench.harness.reporting.text.opening import outlooks
+from dgbench.harness.reporting.text.recommendation import advise
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.leaderboard.columns import AVERAGE
 from dgbench.harness.results.leaderboard.in_domain import Reference
@@ -63,7 +63,7 @@ def _reference_rows(
                 "spread": one.spread(report.spread),
                 "missing": len(one.gaps),
                 "reason": one.missing or None,
-                **dict.fromkeys(("unfinished", "best", "leads"), False),
+                **dict.fromkeys(("unfinished", "best", "leads", "recommended"), False),
                 "by_seed": json.dumps(one.values),
                 "disclosures": "in_domain",
                 **spent,
@@ -72,10 +72,18 @@ def _reference_rows(
 
 def _rows(report: Report, board: Leaderboard) -> Iterator[dict[str, Any]]:
     papers, headline = published(board.cells), board.main(board.headline)
+    mains = {board.main(metric): metric for metric in board.metrics}
+    advice = {key: advise(report, board.dataset, metric) for key, metric in mains.items()}
+    advice = {key: one for key, one in advice.items() if one.board is board}
     openings = {
-        board.main(metric): opening.of_board(report, board, metric) for metric in board.metrics
+        key: [
+            *(advice[key].lines if key in advice else ()),
+            *opening.of_board(report, board, metric).lines,
+        ]
+        for key, metric in mains.items()
     }
-    unsettled = {board.main(metric): outlooks(board, metric) for metric in board.metrics}
+    outlooks = {key: board.outlooks(metric) for key, metric in mains.items()}
+    seeds_wanted = board.seeds_wanted()
     reference = report.references.get(board)
     closed = {(metric, AVERAGE): reference.closed(metric) for metric in board.metrics if reference}
     for row in board.rows:
@@ -83,11 +91,12 @@ def _rows(report: Report, board: Leaderboard) -> Iterator[dict[str, Any]]:
         found = " ".join(findings([one.cell for one in row.cells]))
         for key, column in board.columns.items():
             (metric, domain), one = key, column[row.label]
-            facts, gap, said = board.facts(metric), one.difference, openings.get(key)
+            facts, gap, said = board.facts(metric), one.difference, openings.get(key, [])
             cited = (p for p in papers if p.metric == metric and row.label in p.figures)
             paper = next(cited, None) if domain == AVERAGE else None
             scored = pool if metric in STABLE_METRICS else {}
-            outlook = unsettled.get(key, {}).get(row.label)
+            outlook = outlooks.get(key, {}).get(row.label)
+            use = advice[key] if key in advice and advice[key].found.label == row.label else None
             place = board.domains(metric).get(domain) if board.layout.folds > 1 else ""
             yield {
                 "dataset": board.dataset,
@@ -130,16 +139,27 @@ def _rows(report: Report, board: Leaderboard) -> Iterator[dict[str, Any]]:
                 "verdict": gap and gap.verdict,
                 "margin": board.margin_of(metric),
                 "tested_on": one.tested_on if one.values else None,
-                "seeds_needed": outlook and outlook.seeds,
-                "test_set_too_small": outlook and outlook.is_beyond_test_set,
+                "seeds_needed": seeds_wanted.get(row.label) if key == headline else None,
+                "test_set_too_small": outlook and outlook == "test set",
                 "disclosures": ", ".join(row.disclosures) or None,
-                "finding": said and said.lead,
-                "warnings": (said and " ".join(said.warnings)) or None,
-                "by": report.results.by,
-                "by_value": row.cells[0].by_value,
+                "finding": " ".join(line.text for line in said if line.kind != "warning") or None,
+                "warnings": " ".join(line.text for line in said if line.kind == "warning") or None,
+                "by": ", ".join(report.results.by) or None,
+                "by_value": ", ".join(row.cells[0].by_value.values()) or None,
                 "data_findings": found if found and key == headline else None,
                 "outdated": outdated(row.outdated),
                 "gap_closed": closed.get(key, {}).get(row.label),
+                "verdict_new_domains": one.new_domains and one.new_domains.verdict,
+                "p_new_domains": one.new_domains and one.new_domains.p_holm,
+                "domains_won": one.wins and one.wins.won,
+                "domains_lost": one.wins and one.wins.lost,
+                "worst_loss": one.wins and one.wins.worst_loss,
+                "worst_loss_domain": one.wins and one.wins.worst_target,
+                "recommended": use is not None,
+                "expected": use and use.found.expected,
+                "expected_low": use and use.found.low,
+                "expected_high": use and use.found.high,
+                "export_command": use and use.export,
             }
 
 

@@ -87,3 +87,9 @@ def latex(text: str) -> str:
 
     escaped = _LATEX_SPECIAL.sub(character, unicodedata.normalize("NFC", one_line(text)))
     return re.sub("-(?=-)", "-{}", escaped)
+
+
+def latex_command(text: str) -> str:
+    """In typewriter type, with the quotes and underscores that a shell reads when it is copied."""
+    plain = latex(text).replace("'", r"\textquotesingle{}").replace(r"\_", r"\symbol{95}")
+    return plain.replace("/", r"/\allowbreak{}")

@@ -16,6 +16,7 @@ from dgbench.harness.reporting.text.opening import Opening
 from dgbench.harness.results.leaderboard import Leaderboard
 
 Card = Table | Panels | Gallery
+SHORT_NAME = 12
 
 
 class Section(NamedTuple):
@@ -24,14 +25,22 @@ class Section(NamedTuple):
     kind: Literal["printed", "tables", "figures"]
     by_rule: bool = True  # or else the page has it once, under the fairest rule
 
+    def of(self, report: Report, board: Leaderboard) -> Iterator[Card]:
+        """A label has a backbone's long name only where that tells two tables apart."""
+        is_named = len(board.backbone) <= SHORT_NAME or report.datasets[board.dataset][1:]
+        whose = board.title if is_named else board.dataset
+        for card in self.cards(report, board):
+            yield replace(card, label=f"{card.name} {whose}") if isinstance(card, Table) else card
+
 
 CHAPTERS = {
     "Results": [
+        Section(scores.two_factors, "printed"),
         Section(scores.held_out, "printed"),
         Section(plots.score_over_time, "figures"),
         Section(plots.differences, "figures"),
         Section(differences.verdicts, "printed"),
-        Section(differences.by_target, "printed"),
+        Section(differences.by_target, "tables"),
         Section(in_domain.drop_table, "printed"),
         Section(scores.stable_features, "printed"),
         Section(scores.validation, "printed"),
@@ -53,7 +62,7 @@ CHAPTERS = {
         Section(plots.score_by_setting, "figures", by_rule=False),
         Section(plots.validation_against_held_out, "figures", by_rule=False),
         Section(plots.search_budget, "figures"),
-        Section(search.trials, "tables", by_rule=False),
+        Section(search.trials, "tables"),
         Section(search.chosen_settings, "printed"),
         Section(search.cost, "printed", by_rule=False),
     ],
@@ -70,13 +79,6 @@ class Document(NamedTuple):
 
 def document(report: Report) -> Document:
     return Document(_printed(report), opening.of_report(report), notes.on_report(report))
-
-
-def headlines(report: Report) -> Document:
-    """What a run ends with."""
-    whole = document(report)
-    kinds = "summary", "held_out", "baseline", "stable"
-    return whole._replace(tables=[table for table in whole.tables if table.kind in kinds])
 
 
 def one_table(report: Report, wanted: str) -> Table:
@@ -102,6 +104,4 @@ def _printed(report: Report) -> list[Table]:
 
 def _cards(report: Report, kind: str) -> Iterator[Card]:
     sections = [one for own in CHAPTERS.values() for one in own if one.kind == kind]
-    return (
-        card for board in report.boards for one in sections for card in one.cards(report, board)
-    )
+    return (card for board in report.boards for one in sections for card in one.of(report, board))

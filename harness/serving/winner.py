@@ -8,14 +8,28 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.records import UNDEFINED_SCORE
 from dgbench.harness.reporting.text.notes import findings, outdated
-from dgbench.harness.reporting.text.words import count, main_title
+from dgbench.harness.reporting.text.words import count, main_title, some
 from dgbench.harness.results.leaderboard import Leaderboard, leaderboard
+from dgbench.harness.results.leaderboard.recommendation import recommend_among
 from dgbench.harness.results.scores.evaluation import evaluate
 from dgbench.harness.results.selection import validation_metric
 from dgbench.harness.results.selection.models import Model, selected_models
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.lookup import require_one
 from dgbench.harness.serving.model import Origin, RowScore
+
+
+def recommended_row(cells: Sequence[StoredCell]) -> tuple[Leaderboard, str]:
+    """Its leaderboard and its label."""
+    require_one(cells, "dataset", "--{}")
+    boards = [leaderboard(one, "source-val") for one in evaluate(cells, ["source-val"])]
+    board, found = recommend_among(boards, boards[0].headline)
+    if found.label is None:
+        raise InputError(
+            "No row is recommended, and `dgbench report` says why. To export one all the same, "
+            f"name it with --method: {some(board.by_label)}."
+        )
+    return board, found.label
 
 
 def winner_of(

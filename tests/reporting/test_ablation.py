@@ -1,6 +1,8 @@
 import pytest
+from typer.testing import CliRunner
 
 from dgbench.harness import InputError
+from dgbench.harness.cli import app
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate
 from dgbench.harness.reporting.api import render, report
@@ -62,7 +64,11 @@ def test_a_search_that_ran_once_is_shown_in_place_of_its_reruns(study):
     rows = averages(study, by="optimizer")
     assert rows["mean"].to_dict() == {"ERM (optimizer=sgd)": 1, "ERM (optimizer=['a', 1])": 2}
     shown = render(study.folder, by="optimizer", format="markdown")
-    assert "mode set to per_seed" in shown and "dgbench run" not in shown
+    assert (
+        "mode set to per_seed" in shown
+        and "dgbench run" not in shown
+        and "dgbench export" not in shown
+    )
 
 
 def test_a_setting_that_was_not_searched_is_refused(grid, new_study):
@@ -73,3 +79,17 @@ def test_a_setting_that_was_not_searched_is_refused(grid, new_study):
         report(grid.folder, by="lr")
     with pytest.raises(InputError, match="searched no setting"):
         report(new_study("fixed").row("ERM", {"a": [1]}).folder, by="lr")
+
+
+def test_two_settings_give_a_two_factor_table(grid):
+    rows = averages(grid, by=["penalty", "lr"])
+    assert rows.loc["CORAL (penalty=10, lr=0.2)", "mean"] == 95.5 and len(rows) == 5
+    assert rows.loc["CORAL (penalty=10, lr=0.2)", "by_value"] == "10, 0.2"
+    arguments = [grid.folder, "--by", "penalty", "--by", "lr", "--format", "csv", "--table"]
+    for words, expected in {
+        "by held-out": ["CORAL,2,95.5,0.7,60.5,0.7", "CORAL,10,40.5,0.7,95.5,0.7"],
+        "by validation": ["CORAL,2,85.0,0.0,90.0,0.0", "CORAL,10,80.0,0.0,70.0,0.0"],
+    }.items():
+        heading, *lines = CliRunner().invoke(app, ["report", *arguments, words]).output.splitlines()
+        assert heading == "Method,penalty,lr=0.1,lr=0.1 ±,lr=0.2,lr=0.2 ±" and lines == expected
+    assert len(averages(grid, by=["penalty", "lr"], rows=["CORAL"])) == 4

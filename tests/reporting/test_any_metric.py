@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,8 @@ def test_domains_combine_in_the_metrics_direction(study):
     found = {domain: mean for (_, domain), mean in figures(study.folder, "rmse").items()}
     assert found == pytest.approx(expected)
     assert figures(study.folder, "rmse", "worst_domain")["ERM", "worst"] == "b"
+    assert "Pooled" not in text(study.folder)  # of so few domains, a table shows each
+    study.fit("ERM", 0, dict.fromkeys("defg", (0,)), dict.fromkeys("defg", (2,)))
     assert "together. It mixes the outputs of several models." in text(study.folder)
 
 
@@ -100,8 +103,8 @@ def test_an_undefined_figure_is_shown_counted_and_left_out(study):
 @pytest.mark.parametrize(
     ("network", "simple", "said"),
     [
-        ([31_000] * 2, [40_000] * 2, "No method leads, since none does better than Mean (the"),
-        ([30_000] * 2, [40_000] * 2, "No method leads, since none does better than Mean (the"),
+        ([31_000] * 2, [40_000] * 2, "No method is shown to beat Mean (the"),
+        ([30_000] * 2, [40_000] * 2, "No method is shown to beat Mean (the"),
         ([31_000] * 2, [10_000] * 2, "every example), which scores 30,000: ERM."),
         ([20_000] * 2, [10_000] * 2, "no trained network has a better RMSE than Line,"),
         ([10_000] * 2, [20_000] * 2, "Bold"),
@@ -164,7 +167,9 @@ def test_a_wrong_metric_is_refused(study):
 def test_a_simple_fit_is_not_said_to_beat_a_row_with_no_figure(study, simple):
     off_by(study, "ERM", [40_000])
     off_by(study, "Simple", [simple], steps=0)
-    assert "than Simple" in text(study.folder) and "Not counted" not in text(study.folder)
+    assert re.search("(than|beat) Simple", text(study.folder)) and "Not counted" not in text(
+        study.folder
+    )
     study.row("Pending", {"a": [None]}, task="regression", metrics=["rmse"])
     assert "Not counted, for want of a figure: Pending." in text(study.folder)
 
@@ -193,3 +198,12 @@ def test_a_columns_intervals_are_written_alike():
 def test_no_note_explains_a_column_that_is_not_there(study):
     study.row("ERM", {"a": [50], "b": [60]})
     assert "Worst group is" not in text(study.folder, metrics=["worst_group_accuracy"])
+
+
+def test_an_error_rises_and_a_sign_that_pooling_turns_is_pointed_out(study):
+    record = study.fit("ERM", 0, {"big": [0] * 9, "small": [0]}, {"big": [8] * 9, "small": [2]})
+    record.history.metrics["rmse"] = {"validation": {"s": [6]}}
+    study.store.save_record(record)
+    shown = text(study.folder, table="source")
+    assert "Rise ─" in shown and "ERM 6.000 -1.000" in shown and "Drop" not in shown
+    assert "Below 0, the held-out domains were the easier" in shown and "signs turn" in shown

@@ -149,8 +149,8 @@ def test_of_many_classes_the_hardest_are_shown(study, monkeypatch):
 def test_the_leaders_mistakes_on_every_seed_come_before_one_seeds_accident(study):
     right = [(0, 0, 1.0)] * 3
     for seed, first in enumerate([(0, 1, 1.0), (0, 0, 1.0)]):
-        study.classify("ERM", seed, {"a": [(0, 1, 1.0)] * 5})
         study.classify("Best", seed, {"a": [first, (1, 2, 0.75), *right]})
+        study.classify("Worse", seed, {"a": [(0, 1, 1.0)] * 5})
     # Generated data has other examples on each seed, so there only the first seed counts.
     assert [row["Example"] for row in table(study, "mistakes of Best")] == ["0", "1"]
     study.store.write(examples_file(""), pd.DataFrame({"example": list("vwxyz")}).to_parquet())
@@ -292,4 +292,4 @@ def test_the_page_stays_small_with_2410_domains_and_with_50_methods(study, new_s
             many.search(f"method {i}", seed, rng.uniform(50, 90, (12, 2)).tolist())
     save(many.index)
     page = render(many.folder, format="html")
-    assert len(page.encode()) < 1_500_000 and "1,000 of 1,800 trials" in page
+    assert len(page.encode()) < 1_500_000 and "500 of 1,800 trials" in page

@@ -17,7 +17,7 @@ from rich.cells import cell_len
 from ruamel.yaml import YAML
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dgbench.harness.core.index import Candidate
+from dgbench.harness.core.index import Candidate, Published
 from dgbench.harness.reporting import escaping
 from dgbench.harness.reporting.api import render, write_outputs
 
@@ -160,3 +160,21 @@ def test_reporting_imports_neither_torch_nor_ray(study):
     )
     folder = study.row("ERM", {"a": [50]}).folder
     assert subprocess.check_output([sys.executable, "-c", script, folder]).strip() == b"set()"
+
+
+def test_each_table_of_four_domains_is_one_float_with_a_short_label(new_study, tmp_path):
+    study = new_study(dataset="pacs", backbone="facebook/dinov2-small")
+    study.index.published = [Published(source="Doe 2020", figures={"ERM": 85.5})]
+    domains = "art_painting", "cartoon", "photo", "sketch"
+    for i, label in enumerate(
+        ["ERM", "MatchDG (assignment)", "A longer name (penalty=0.01, lr=1)"]
+    ):
+        study.row(label, {d: [70.1 + 9 * (i + j) % 13, 90.1] for j, d in enumerate(domains)})
+    fragment = render(study.folder, format="latex") + render(
+        study.folder, format="latex", table="each"
+    )
+    labels = re.findall(r"\\label\{tab:(.*?)\}", fragment)
+    assert labels[0] == "held-out-accuracy-pacs" and len({*labels}) == fragment.count(
+        "begin{table}"
+    )
+    assert "Overfull" not in compile_latex(fragment, tmp_path)

@@ -139,7 +139,9 @@ def test_a_shared_preparation_is_charged_once_to_each_row(study):
 def test_a_copy_of_a_folder_adds_nothing(study, tmp_path):
     study.row("ERM", {"a": [50, 60]})
     shutil.copytree(study.folder, tmp_path / "copy")
-    assert report(study.folder, tmp_path / "copy", study.folder).equals(report(study.folder))
+    both, one = report(study.folder, tmp_path / "copy", study.folder), report(study.folder)
+    paths = ["finding", "export_command"]
+    assert both.drop(columns=paths).equals(one.drop(columns=paths))
 
 
 def test_one_trial_with_two_sets_of_figures_gives_two_rows_in_any_order(new_study):
@@ -314,3 +316,22 @@ def test_trials_of_both_formats_are_chosen_among_on_one_scale(study):
         study.store.save_record(record)
     study.cell("ERM", 0, [Candidate(trial="old"), Candidate(trial="new")], ["a", "b"])
     assert rows(study.folder, select="oracle")["ERM", "average"]["mean"] == 51.5
+
+
+def test_rows_and_datasets_are_chosen_and_ordered_but_tested_as_a_whole(study):
+    for dataset in ("toy", "second", "third"):
+        for i, label in enumerate(["ERM", "A", "B", "C"]):
+            study.row(label, {"a": [50.1 + 4 * i, 52.1 + 5 * i, 51.1 + 4 * i]}, dataset=dataset)
+    whole = report(study.folder).set_index(["dataset", "label", "metric", "domain"])
+    options = {"rows": ["C", "A"], "datasets": ["third", "toy"]}
+    part = report(study.folder, **options).set_index(whole.index.names)
+    assert list(dict.fromkeys(key[:2] for key in part.index)) == [
+        (dataset, label) for dataset in ("third", "toy") for label in "CA"
+    ]
+    assert part["p_holm"].equals(whole.loc[part.index, "p_holm"]) and part["p_holm"].notna().any()
+    table = render(study.folder, format="markdown", table="summary", **options)
+    assert "| Method | third, net | toy, net | Average |" in table and "4 of 8 rows." in table
+    assert "| B |" not in render(study.folder, format="markdown", **options)
+    for wrong, meant in ({"rows": ["ERN"]}, "ERM"), ({"datasets": ["thrid"]}, "third"):
+        with pytest.raises(InputError, match=f"Did you mean '{meant}'"):
+            report(study.folder, **wrong)

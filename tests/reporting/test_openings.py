@@ -1,12 +1,8 @@
 import json
-import shlex
-import subprocess
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from dgbench.harness.cli import app
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate
@@ -61,7 +57,7 @@ def test_every_format_says_who_leads_and_warns_of_a_row_at_chance(study):
             "No better than giving every example the same answer, which scores 75.0%: Lost."
             in shown
         )
-    assert text(study).startswith("toy, net: New has")
+    assert text(study).startswith("toy, net: Use New. It beats ERM on a.")
     assert set(main_rows(study)["tested_on"]) == {"seeds and test set"}
 
 
@@ -100,9 +96,9 @@ def test_no_leader_is_named_when_all_are_at_chance(new_study):
     for label, gain in (("ERM", 0), ("New", 0.7)):
         classify(stored, label, [74 + gain, 75.5 + gain])
         old.row(label, {"a": [25.1 + gain, 24.3 + gain]}, record={"model": card})
-    assert "No method leads, since none does better than giving every example" in text(stored)
-    assert "No method leads, since none does better than guessing" in text(old)
-    assert "New has" not in text(stored) + text(old)
+    assert "Use none of these. No method is shown to beat giving every example" in text(stored)
+    assert "Use none of these. No method is shown to beat guessing" in text(old)
+    assert "dgbench export" not in text(stored) + text(old)
 
 
 def test_a_strong_row_is_not_at_chance_for_want_of_seeds(study):
@@ -110,54 +106,12 @@ def test_a_strong_row_is_not_at_chance_for_want_of_seeds(study):
     assert "better than giving" not in text(study)
 
 
-def test_cant_tell_comes_with_a_command_that_a_shell_reads(new_study):
-    study = new_study("my results; " + "long " * 20)
-    classify(study, "ERM", [80, 82])
-    classify(study, "New", [86, 86])
-    seeds = int(main_rows(study).loc["New", "seeds_needed"])
-    assert f"About {seeds} seeds should settle New against ERM" in text(study)
-    shown = render(study.folder, width=60)
-    command = shown[shown.index("dgbench run") :].partition("\n\n")[0]
-    words = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {command}"], text=True)
-    assert words.splitlines() == ["dgbench", "run", study.folder, "--set", f"seeds={seeds}"]
-
-
-def test_a_gap_beyond_the_test_set_comes_with_the_margin_that_makes_it_the_same(study):
+def test_a_gap_beyond_the_test_set_asks_for_no_seeds_and_a_margin_makes_it_the_same(study):
     study.row("ERM", {"a": [80.1, 80.2, 80.3]}).row("New", {"a": [80.3, 80.3, 80.6]})
     assert main_rows(study).loc["New", "test_set_too_small"]
-    shown = render(study.folder, format="markdown")
-    assert "The test set is too small to tell New from ERM" in shown
-    margin = float(shlex.split(next(x for x in shown.splitlines() if "--margin" in x))[-1])
-    verdicts = [main_rows(study, margin=m).loc["New", "verdict"] for m in (margin, margin - 0.11)]
-    assert verdicts == ["same", "can't tell"]
-    assert f"It is the same as ERM within {margin:g} points" in text(study, margin=margin)
-
-
-def suggested(*folders, **options):
-    lines = render(*folders, format="markdown", **options).splitlines()
-    return next((line.strip() for line in lines if line.startswith("    dgbench")), None)
-
-
-def test_the_command_with_a_margin_asks_for_the_same_table(study):
-    study.row("ERM", {"a": [10.1, 10.2, 10.3]}).row("My own", {"a": [80.1, 80.2, 80.3]})
-    study.row("New", {"a": [80.3, 80.3, 80.6]})
-    command = suggested(study.folder, baseline="My own", select="oracle", metrics=["accuracy"])
-    shown = " ".join(CliRunner().invoke(app, shlex.split(command)[1:]).output.split())
-    assert shown.startswith("toy, net [oracle]: New") and "It is the same as My own within" in shown
-
-
-def test_folders_that_share_out_the_seeds_run_each_new_seed_once(new_study):
-    first, second, other = new_study("a"), new_study("b"), new_study("c")
-    first.row("ERM", {"a": [80.1, 82.1]})
-    second.row("ERM", {"a": [80.1, 82.1]}, first_seed=2)
-    other.row("New", {"a": [92.1, 83.1, 91.1, 84.1]})
-    folders = first.folder, second.folder, other.folder
-    total = int(report(*folders)["seeds_needed"].max())
-    own = ",".join(map(str, [0, 1, *range(4, total)]))
-    assert suggested(*folders) == (
-        f"dgbench run {first.folder} --set 'seeds=[{own}]' && "
-        f"dgbench run {other.folder} --set seeds={total}"
-    )
+    assert "The test set is too small to settle New" in text(study) and "auto" not in text(study)
+    assert "whose lead of 0.2 points is within the margin" in text(study, margin=5)
+    assert "It is the same as ERM within 5 points" in text(study, margin=5)
 
 
 def test_a_lead_that_rests_on_seeds_that_the_baseline_lacks_says_so(study):
@@ -198,11 +152,18 @@ def test_a_verdict_on_an_unfinished_search_says_so(study):
     assert "Warning: Searches are unfinished, so these rows may change: New." in text(study)
 
 
-def test_a_warning_where_most_searches_chose_the_same_edge(study):
-    for label, winners in (("Edge", [2, 2, 1]), ("Once", [2, 1, 1]), ("Zero", [0, 0, 0])):
-        for seed, winner in enumerate(winners):
-            study.search(label, seed, [(80 + (i == winner), 50) for i in range(3)])
-    assert "edge of what they tried: the highest train.lr for Edge. A wider" in text(study)
+def test_a_wider_range_is_advised_only_where_validation_rises_to_the_edge(study):
+    searches = {
+        "Rising": [[70, 75, 80], [70, 75, 80], [70, 80, 75]],
+        "Once": [[70, 75, 80], [70, 80, 75], [70, 80, 75]],
+        "Flat": [[80, 80.1, 80.2]] * 3,
+        "Erratic": [[79, 70, 80]] * 3,
+        "Zero": [[80, 75, 70]] * 3,
+    }
+    for label, seeds in searches.items():
+        for seed, scores in enumerate(seeds):
+            study.search(label, seed, [(score, 50) for score in scores])
+    assert "edge of what they tried: the highest train.lr for Rising. A wider" in text(study)
 
 
 def test_the_worst_domain_is_named_and_the_drop_is_shown(study):
@@ -210,8 +171,10 @@ def test_the_worst_domain_is_named_and_the_drop_is_shown(study):
     assert "The worst domain is a." in text(study)
     study.row("New", {"a": [90], "b": [80]})
     shown = render(study.folder, format="markdown")
-    assert "| Worst domain |" in shown and "| **80.0** | b |" in shown
+    assert "orst domain" not in shown  # the reader sees which it is
     assert "| Drop |" in shown and "| 30.0 |\n" in shown and "| 5.0 |\n" in shown
+    study.row("ERM", {name: [95] for name in "cdefg"}).row("New", {name: [95] for name in "cdefg"})
+    assert "| **80.0** | b |" in render(study.folder, format="markdown")
 
 
 def test_the_study_can_rank_by_the_worst_domain(new_study):
@@ -247,3 +210,12 @@ def test_many_rows_are_put_best_first(study):
     for i in range(13):
         study.row(f"M{i}", {"a": [i]})
     assert list(main_rows(study).index[:2]) == ["M12", "M11"]
+
+
+def test_a_mark_that_most_rows_would_carry_becomes_a_note(study):
+    for i, label in enumerate(["ERM", "A", "B", "C"]):
+        study.row(label, {name: [50.1 + i, 60.1, 55.1 - i] for name in "ab"})
+    study.row("Top", {name: [59.1, 53.1, 56.1] for name in "ab"})
+    study.row("Poor", {name: [10.1, 10.3, 10.2] for name in "ab"})
+    shown = text(study, table="held-out")
+    assert "~" not in shown and "No row can be told from the best in Average, except Poor." in shown

@@ -167,19 +167,24 @@ def test_the_rule_and_the_metric_switch(visit, study):
     expect(page.locator(".alert")).to_be_hidden()
     page.select_option("#rule", "oracle")
     expect(shown(page, ".held_out td")).to_have_text(["71.5"])  # the last step, on four fifths
-    expect(shown(page, ".opening")).to_contain_text("71.5")
+    expect(shown(page, ".recommendation")).to_contain_text(
+        "No row is recommended", use_inner_text=True
+    )
     expect(shown(page, ".chosen tbody")).to_contain_text("train.lr=0.1")
     expect(shown(page, ".curves figcaption").first).to_contain_text("[oracle]")
     expect(shown(page, ".alert")).to_contain_text("looked at the target")
+    expect(shown(page, ".trials tr").filter(has_text="chosen")).to_contain_text("70.0")
+    assert copied(page, ".held_out", "CSV") == "Method,a,Selection\nERM,71.5,oracle\n"
     page.reload()
     expect(shown(page, ".held_out td")).to_have_text(["71.5"])
 
-    study.fit("ERM", 0, {"a": [0, 0]}, {"a": [1, 7]}, dataset="wages", metrics=["rmse", "mae"])
-    page = visit(study)
+    study.fit("ERM", 0, {"a": [0, 0]}, {"a": [1, 7]}, dataset="wages")
+    page = visit(study)  # the study asked for no MAE, but its predictions give it
     expect(shown(page, "#board-2 .held_out td")).to_have_text(["5.000"])
     page.select_option("#metric", "mae")
     expect(shown(page, "#board-2 .held_out td")).to_have_text(["4.000"])
-    expect(shown(page, "#board-2 .opening")).to_contain_text("MAE")
+    expect(shown(page, ".recommendation .opening").last).to_contain_text("MAE")
+    expect(shown(page, "#board-2 .source h4")).to_have_text("Source-validation MAE")
     expect(shown(page, "#board-1 .held_out td")).to_have_text(["50.0"])  # which has no MAE
 
 
@@ -226,14 +231,18 @@ def test_dark_mode_keeps_text_readable_and_print_is_light(visit, three):
     assert brightness(style(card, "backgroundColor")) == 1 and brightness(style(tick, "fill")) < 0.5
 
 
-def test_a_phone_shows_the_average_and_the_verdict(visit, three):
+def test_a_phone_shows_the_recommendation_the_average_and_the_verdict(visit, three):
     three.row("A method with a very long name " * 3, dict.fromkeys(TARGETS, (1, 2, 3)))
     page = visit(three)
-    page.set_viewport_size({"width": 390, "height": 844})
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-    for card, heading in {".held_out": "Average", ".baseline": "Verdict"}.items():
-        box = shown(page, f"{card} thead th").filter(has_text=heading).bounding_box()
-        assert box["x"] > 0 and box["x"] + box["width"] < 390 - 20
+    for width in (390, 360):
+        page.set_viewport_size({"width": width, "height": 640})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        expect(shown(page, ".command")).to_be_in_viewport(ratio=1)
+        for card, heading in {".held_out": "Average", ".baseline": "On a new domain"}.items():
+            box = shown(page, f"{card} thead th").filter(has_text=heading).bounding_box()
+            assert box["x"] > 0 and box["x"] + box["width"] < width - 20
+    command = f"dgbench export {three.folder} --method CORAL --refit -o model"
+    assert copied(page, ".command", "Copy") == command
 
 
 def test_a_phone_shows_no_part_of_a_number_and_keeps_the_target_in_view(visit, study):
@@ -274,7 +283,8 @@ def test_a_study_in_which_nothing_was_learnt_shows_chance(visit, study):
         kept.model = ModelCard(classes=["n", "y"], kind="rows", shape=[3])
         study.store.save_record(kept)
     page = visit(study)
-    expect(shown(page, ".lead")).to_contain_text("No method leads")
+    expect(shown(page, ".recommendation .opening")).to_contain_text("Use none of these")
+    assert not shown(page, ".command").count()
     expect(chart(page, ".curves").get_by_text("chance")).to_be_visible()
     expect(chart(page, ".confusion").locator(".role-mark text")).to_have_text(["100", "100"])
     expect_rows(page, ["ERM", "New"])
@@ -299,6 +309,8 @@ def test_fifty_methods_share_no_colour_and_come_forward_when_asked(visit, study)
     for i in range(50):
         study.row(f"m{i:02}" if i else "ERM", {"a": [i]})
     page = visit(study)
+    expect(shown(page, ".recommendation .opening")).to_contain_text("Use m49.")
+    assert len(labels(page, ".held_out")) == 50
     curves = chart(page, ".curves")
     expect(key(curves)).to_have_count(10)
     assert set(key(curves).all_text_contents()) == {"ERM", *(f"m{i}" for i in range(41, 50))}

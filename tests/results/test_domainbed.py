@@ -56,12 +56,11 @@ def under_each_rule(folder):
     return [round(accuracy(folder, select=rule)["mean"].item(), 6) for rule in PUBLISHED]
 
 
-def test_a_sweep_is_told_what_to_run(tmp_path):
-    for seed, advice in enumerate(["with --n_trials 3.", f"dgbench report {tmp_path} --margin"]):
-        for name, figure in (("ERM", 80.1), ("IRM", 80.3)):
-            steps = [[(figure + seed, 50), (90, 90)]]
-            write_run(tmp_path / f"{name}{seed}", [0], steps, seed=seed, algorithm=name)
-        assert advice in render(tmp_path, format="markdown").replace("\\", "")
+def test_a_sweep_is_offered_no_command_that_cannot_run_on_it(tmp_path):
+    for name, figure in (("ERM", 80.1), ("IRM", 80.3)):
+        write_run(tmp_path / name, [0], [[(figure, 50), (90, 90)]], seed=0, algorithm=name)
+    text = render(tmp_path, format="markdown")
+    assert "no model to export" in text and "    dgbench" not in text
 
 
 def test_each_rule_by_hand(sweep):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dgbench.harness.reporting.escaping import one_line, to_csv
 from dgbench.harness.reporting.tables.table import Table
+from dgbench.harness.reporting.text import words
 
 
 def rows_as(format: str, rows: list[dict[str, Any]]) -> str:
@@ -30,6 +31,8 @@ def table_as(format: str, table: Table) -> str:
         if any(one.aside for one in fields):
             kind = "±" if any(one.aside.startswith("±") for one in fields) else "(note)"
             add(f"{heading} {kind}", [one.aside.removeprefix("± ") or None for one in fields])
+    if table.name.endswith(words.ORACLE):  # the file has no title to say so
+        add("Selection", ["oracle"] * len(table.rows))
     frame = pd.DataFrame(columns, dtype=object)
     if format == "csv":
         return to_csv(frame)

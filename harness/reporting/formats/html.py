@@ -125,7 +125,7 @@ def _chapters(reports: Sequence[Report], number: int) -> dict[str, list[tuple[Ca
             (card, report.rule * section.by_rule)
             for section in own
             for report in (reports if section.by_rule else [fairest])
-            for card in section.cards(report, report.boards[number])
+            for card in section.of(report, report.boards[number])
         ]
         for name, own in CHAPTERS.items()
     }
@@ -135,7 +135,7 @@ def _chapters(reports: Sequence[Report], number: int) -> dict[str, list[tuple[Ca
 def _column_order(table: Table) -> list[int]:
     """The ranking figure or the verdict goes next to the label, so that a phone shows it."""
     columns, order = table.columns, list(range(len(table.columns)))
-    if first := [i for i in order[1:] if columns[i].is_main or columns[i].heading == "Verdict"]:
+    if first := [i for i in order[1:] if columns[i].is_main]:
         order.insert(1, order.pop(first[-1]))
     return order
 

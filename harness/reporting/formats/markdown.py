@@ -1,5 +1,6 @@
 """GitHub's Markdown."""
 
+import textwrap
 from collections.abc import Iterator
 
 from dgbench.harness.reporting import escaping
@@ -13,12 +14,13 @@ def render(document: Document) -> str:
 
 def _paragraphs(document: Document) -> Iterator[str]:
     for opening in document.openings:
-        yield f"**{escaping.markdown(opening.title)}:** {escaping.markdown(opening.lead)}"
-        yield from (f"> **Warning:** {escaping.markdown(warning)}" for warning in opening.warnings)
-        if opening.advice:
-            yield escaping.markdown(opening.advice)
-        if opening.command:
-            yield f"    {escaping.one_line(opening.command)}"
+        title = f"**{escaping.markdown(opening.title)}:** " * bool(opening.title)
+        for text, kind in opening.lines:
+            if kind == "command":
+                yield textwrap.indent(escaping.printable(text), "    ")
+            else:
+                yield "> **Warning:** " * (kind == "warning") + title + escaping.markdown(text)
+            title = ""
     for table in document.tables:
         lines = [
             [escaping.markdown(column.heading) for column in table.columns],

@@ -23,7 +23,7 @@ def render(document: Document, width: int | None, colour: bool) -> str:
     output = io.StringIO()
     console = Console(
         file=output,
-        width=max(width or shutil.get_terminal_size().columns, 40),
+        width=usable(width),
         height=25,  # or rich takes both sizes from a dumb terminal
         force_terminal=colour,
         force_jupyter=False,
@@ -34,10 +34,9 @@ def render(document: Document, width: int | None, colour: bool) -> str:
     for table in document.tables:
         table = table.abridged(MOST_CHOSEN if document.tables[1:] else None)
         console.print(Text(one_line(table.title), "bold"))
-        for grid in _grids(table, console.width):
-            console.print()
+        for place, grid in enumerate(_grids(table, console.width)):
+            console.line(place > 0)
             console.print(grid)
-        console.print()
         for line in (table.legend("*", "~"), *table.notes):
             console.print(Text(one_line(line), "dim"))
         console.print()
@@ -52,23 +51,29 @@ def render(document: Document, width: int | None, colour: bool) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines()).rstrip() + "\n"
 
 
+def usable(width: int | None) -> int:
+    return max(width or shutil.get_terminal_size().columns, 40)
+
+
 def _open_with(console: Console, opening: Opening) -> None:
-    console.print(Text.assemble((f"{one_line(opening.title)}: ", "bold"), one_line(opening.lead)))
-    for warning in opening.warnings:
-        console.print(Text.assemble(("Warning: ", "yellow"), one_line(warning)))
-    if opening.advice:
-        console.print(Text(one_line(opening.advice)))
-    if opening.command:
-        # Never broken into lines, so that it runs as it is pasted.
-        console.print(Text(f"  {printable(opening.command)}", "cyan"), soft_wrap=True)
+    title = f"{one_line(opening.title)}: " * bool(opening.title)
+    for text, kind in opening.lines:
+        if kind == "command":  # never broken into lines, so that it runs as it is pasted
+            console.print(Text(f"  {printable(text)}", "cyan"), soft_wrap=True)
+        else:
+            warning = "Warning: " * (kind == "warning")
+            console.print(Text.assemble((title, "bold"), (warning, "yellow"), one_line(text)))
+        title = ""
     console.print()
 
 
-def _grids(table: Table, limit: int) -> Iterable[Grid]:
-    """Figures never wrap: long names do, and columns that don't fit go in a further block."""
-    columns = [_column(column.fields) for column in table.columns]
+def layout(table: Table, limit: int) -> tuple[list[int], list[list[int]]]:
+    """Each column's width, and the blocks of columns that fit side by side.
+
+    Figures never wrap: long names do.
+    """
     header = [one_line(column.heading) for column in table.columns]
-    widths = [max(text.cell_len for text in column) for column in columns]
+    widths = [max(text.cell_len for text in _column(column.fields)) for column in table.columns]
     whole = [max(w, cell_len(heading)) for w, heading in zip(widths, header, strict=True)]
     if sum(whole) + GAP * (len(whole) - 1) > limit:
         words = [min(20, max(map(cell_len, heading.split()), default=1)) for heading in header]
@@ -77,11 +82,17 @@ def _grids(table: Table, limit: int) -> Iterable[Grid]:
             whole[i] = min(whole[i], limit // (2 + table.labels))
     room = limit - sum(whole[: table.labels]) - GAP * table.labels
     whole = whole[: table.labels] + [min(w, room) for w in whole[table.labels :]]
-    for block in table.blocks([w + GAP for w in whole], limit + GAP):
+    return whole, table.blocks([w + GAP for w in whole], limit + GAP)
+
+
+def _grids(table: Table, limit: int) -> Iterable[Grid]:
+    widths, blocks = layout(table, limit)
+    for block in blocks:
+        columns = [table.columns[i] for i in block]
         grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for i in block:
-            grid.add_column(Text(header[i]), width=whole[i], overflow="fold")
-        for row in zip(*(columns[i] for i in block), strict=True):
+        for i, column in zip(block, columns, strict=True):
+            grid.add_column(Text(one_line(column.heading)), width=widths[i], overflow="fold")
+        for row in zip(*(_column(column.fields) for column in columns), strict=True):
             grid.add_row(*row)
         yield grid
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dgbench.harness.reporting.tables.table import Column, Field
 from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.reporting.text.words import listed
 from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.missing import NO_MATCHES
 from dgbench.harness.results.stats.estimates import Estimate
@@ -54,5 +55,31 @@ def footnotes(columns: Sequence[Column]) -> Iterator[str]:
 
 
 def _aside(text: str, estimate: Estimate, n: int, seeds: int) -> str:
-    marks = (text, f"(n={n})" if n < seeds else "", "†" if estimate.unfinished else "")
+    marks = (
+        text,
+        f"(n={n})" if n < seeds or estimate.gaps else "",
+        "†" if estimate.unfinished else "",
+    )
     return " ".join(filter(None, marks))
+
+
+def with_telling_marks(columns: Sequence[Column]) -> tuple[list[Column], list[str]]:
+    """A mark that most cells carry tells nothing. So only the ranking column marks its ties, and
+    where most of its rows tie, a note names the others instead."""
+    numeric = [column for column in columns if column.is_numeric]
+    main = next((column for column in numeric if column.is_main), numeric[0] if numeric else None)
+    pairs = zip(columns[0].fields, main.fields, strict=True) if main else ()
+    own = [(row, one) for row, one in pairs if not row.muted]  # a reference is not ranked
+    is_common = 2 * sum(one.tied for _, one in own) > len(own)
+    marked = [
+        column._replace(fields=[one._replace(tied=False) for one in column.fields])
+        if is_common or column is not main
+        else column
+        for column in columns
+    ]
+    if not (main and is_common):
+        return marked, []
+    behind = [row.text for row, one in own if one.value is not None and not (one.bold or one.tied)]
+    but = f", except {listed(behind, 5)}" if behind else ""
+    where = f" in {main.heading}" * (len(numeric) > 1)
+    return marked, [f"No row can be told from the best{where}{but}."]

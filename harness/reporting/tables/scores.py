@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.tables import fields, in_domain
@@ -15,8 +16,9 @@ from dgbench.harness.results.leaderboard.published import published
 from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.leaderboard.summary import Summary
 from dgbench.harness.results.metrics import GROUP_METRICS, MATCH_METRICS, SOURCE, STABLE_METRICS
-from dgbench.harness.results.missing import NO_MATCHES
+from dgbench.harness.results.missing import NO_MATCHES, UNDEFINED
 from dgbench.harness.results.scores.layout import MOST_DOMAINS
+from dgbench.harness.results.sources.ablation import short_names
 from dgbench.harness.results.stats.estimates import Estimate, Spread
 
 HEADINGS = {
@@ -29,6 +31,7 @@ HEADINGS = {
     "true_matches": "True (%)",
     "examples_used": "Used (%)",
 }
+FEW_DOMAINS = 6  # that a reader takes in at a glance
 FEWEST_FOR_P10 = 10  # domains; with fewer it only repeats the worst
 
 
@@ -41,10 +44,14 @@ def _held_out(report: Report, board: Leaderboard, metric: str) -> Table:
     columns = _score_columns(board, metric, keys, board.rows, spread)
     if (metric, "worst") in keys:
         worst = [board.columns[metric, "worst"][row.label].worst_domain for row in board.rows]
-        if len(set(worst)) > 1:
+        if len(set(worst)) > 1 and len(board.domains(metric)) > FEW_DOMAINS:
             columns.append(Column("Worst domain", [Field(domain or "") for domain in worst]))
-        elif worst[0]:
+        elif len(set(worst)) == 1 and worst[0]:
             said.append(f"The worst domain is {worst[0]}{' in every row' * (len(worst) > 1)}.")
+    if board.layout.most_seeds:
+        seeds = [len(board.main_column(metric)[row.label].values) for row in board.rows]
+        if len(set(seeds)) > 1:
+            columns.append(Column("Seeds", [Field(str(n), n, muted=True) for n in seeds]))
     cited = {name for name, _ in keys} | {f"worst_domain_{metric}"}
     papers, sources = _published(board, metric, cited, board.rows)
     said += sources
@@ -59,20 +66,61 @@ def _held_out(report: Report, board: Leaderboard, metric: str) -> Table:
 
 
 def validation(report: Report, board: Leaderboard) -> Iterator[Table]:
-    metric, spread, said = SOURCE + board.headline, report.spread, list[str]()
+    return (_validation(board, metric, report.spread) for metric in board.metrics)
+
+
+def _validation(board: Leaderboard, held_out: str, spread: Spread) -> Table:
+    metric, said = SOURCE + held_out, list[str]()
     columns = _score_columns(board, metric, _keys(board, metric), board.rows, spread)
     if board.layout.folds == 1:
         said += captions.on_undefined(board, metric)
     elif 0 < len(board.domains(metric)) <= MOST_DOMAINS:
         over = "validation domains" if board.cells[0].cell.validation_domains else "sources"
         said.append(f"Each column is the mean over the {over}, with that target held out.")
-    drops = [_drop(board, row.label) for row in board.rows]
+    drops = [_drop(board, held_out, row.label) for row in board.rows]
     if board.layout.targets and any(drop.values for drop in drops):
-        columns.append(Column("Drop", _figures([board], metric, drops, spread)))
-        said.append(words.TERMS["Drop"])
+        heading = "Drop" if board.facts(held_out).higher_is_better else "Rise"
+        columns.append(Column(heading, _figures([board], metric, drops, spread)))
+        said.append(captions.on_drop(board, held_out, heading))
     papers, sources = _published(board, metric, {metric}, board.rows)
     name = words.titled(words.validation_title(board), board.facts(metric))
-    yield _table("source", name, [board], metric, spread, columns + papers, said + sources)
+    return _table("source", name, [board], held_out, spread, columns + papers, said + sources)
+
+
+def two_factors(report: Report, board: Leaderboard) -> Iterator[Table]:
+    """The main figure, with a column for each value of the last setting of `--by`."""
+    if len(report.results.by) < 2:
+        return
+    *down, across = short_names(report.results.by).values()
+    places = {}
+    for stored in (row.cells[0] for row in board.rows if across in row.cells[0].by_value):
+        line = stored.split_from or "", *(stored.by_value.get(name, "") for name in down)
+        places[line, stored.by_value[across]] = stored.row.label
+    lines = list(dict.fromkeys(line for line, _ in places))
+    # A row's values are in order, so the fullest row gives the columns theirs.
+    fullest = sorted(group_by(places, lambda place: place[0]).values(), key=len, reverse=True)
+    values = dict.fromkeys(value for own in fullest for _, value in own)
+    labels = [
+        Column(heading, [Field(line[i]) for line in lines])
+        for i, heading in enumerate(["Method", *down])
+    ]
+    parts = {
+        "held-out": board.headline,
+        words.validation_title(board).lower(): SOURCE + board.headline,
+    }
+    for part, metric in parts.items() if places else ():
+        column, columns = board.main_column(metric), [*labels]
+        for value in values:
+            own = [column.get(places.get((line, value), ""), Estimate()) for line in lines]
+            plain = (one._replace(tied=False) for one in own)
+            columns.append(
+                Column(f"{across}={value}", _figures([board], metric, plain, report.spread))
+            )
+        facts = board.facts(metric)
+        name = words.titled(f"By {words.listed([*down, across])}, {part}", facts)
+        said = [f"Each figure is the {words.main_title(board, metric)}."]
+        table = _table("factors", name, [board], metric, report.spread, columns, said)
+        yield replace(table, labels=len(labels))
 
 
 def stable_features(report: Report, board: Leaderboard) -> Iterator[Table]:
@@ -129,9 +177,11 @@ def combinations(board: Leaderboard, metric: str) -> dict[Key, str]:
         for label, pooled in board.columns.get((metric, "pooled"), {}).items()
     )
     differs = any(a is not None and (b is None or not math.isclose(a, b)) for a, b in pairs)
+    parts = (one for name in board.domains(metric) for one in board.columns[metric, name].values())
+    is_undefined = any(UNDEFINED in one.gaps.values() for one in parts)
     is_worth_it = {
         AVERAGE: True,
-        "pooled": is_many or differs,
+        "pooled": is_many or (differs and (domains > FEW_DOMAINS or is_undefined)),
         "worst": is_many or metric != "accuracy" or board.layout.targets,  # or worst group is shown
         "p10": domains >= FEWEST_FOR_P10,
     }
@@ -172,8 +222,8 @@ def _figures(
     return [fields.figure(one, one.spread(spread, population), *how) for one in estimates]
 
 
-def _drop(board: Leaderboard, label: str) -> Estimate:
-    metric, sign = board.headline, 1 if board.facts(board.headline).higher_is_better else -1
+def _drop(board: Leaderboard, metric: str, label: str) -> Estimate:
+    sign = 1 if board.facts(metric).higher_is_better else -1
     source, target = (board.columns[m, AVERAGE][label].values for m in (SOURCE + metric, metric))
     return Estimate({s: sign * (source[s] - target[s]) for s in source if s in target})
 
@@ -210,5 +260,7 @@ def _table(
 ) -> Table:
     caption = captions.of_scores(boards, spread) + words.direction(boards[0].facts(metric))
     name, board = words.marked(name, boards[0].rule), None if boards[1:] else boards[0]
-    said, own = [*fields.footnotes(columns), *said], metric * (kind == "held_out")
+    columns, ties = fields.with_telling_marks(columns)
+    said = [*ties, *fields.footnotes(columns), *said, *captions.on_chosen_rows(boards)]
+    own = metric * (kind in ("held_out", "source"))
     return Table(kind, name, board, columns, caption, said, "the best mean.", metric=own)

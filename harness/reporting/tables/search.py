@@ -70,7 +70,7 @@ def trials(report: Report, board: Leaderboard) -> Iterator[Table]:
         worse = trial.score(SOURCE + metric) * (-1 if facts.higher_is_better else 1)
         return not is_chosen(trial), math.inf if math.isnan(worse) else worse
 
-    shown = _best_of_each_cell(every, shortfall, report.most_rows)
+    shown = _best_of_each_cell(every, shortfall, report.most_rows and report.most_rows // 2)
     notation = Notation.fitting(trial.score(metric) for trial in shown)
     notation = Notation() if facts.unit == "%" else notation
     # A setting that only a few rows have would be an empty column.
@@ -109,7 +109,8 @@ def trials(report: Report, board: Leaderboard) -> Iterator[Table]:
         "`dgbench report --table trials` gives them all."
     )
     notes = [cut] * (len(shown) < len(every))
-    yield Table("trials", "Trials", board, columns, caption, notes, labels=2 + has_targets)
+    name = words.marked("Trials", board.rule)
+    yield Table("trials", name, board, columns, caption, notes, labels=2 + has_targets)
 
 
 def _best_of_each_cell(

@@ -44,6 +44,7 @@ class Table:
     labels: int = 1  # how many columns name the row
     metric: str = ""  # if the page's menu of metrics swaps it for another
     about: str = ""  # the method that all of it is about, unless each row names one
+    label: str = ""  # for LaTeX, if not its title
 
     @property
     def title(self) -> str:
@@ -57,9 +58,12 @@ class Table:
         """Only the chosen settings grow with the seeds, and so are cut."""
         if self.kind != "chosen" or most is None or len(self.rows) <= most:
             return self
-        columns = [column._replace(fields=column.fields[:most]) for column in self.columns]
         note = f"{len(self.rows) - most:,} more rows: `dgbench report --table chosen` has all."
-        return replace(self, columns=columns, notes=[*self.notes, note])
+        return replace(self.only(range(most)), notes=[*self.notes, note])
+
+    def only(self, rows: Sequence[int]) -> Self:
+        columns = [one._replace(fields=[one.fields[i] for i in rows]) for one in self.columns]
+        return replace(self, columns=columns)
 
     def legend(self, bold: str = "Bold", tie: str = "Underlined") -> str:
         """The caption, and what the format's two marks mean where they are shown."""
@@ -67,7 +71,9 @@ class Table:
         if any(one.bold for one in every):
             legend += f" {bold}: {self.bold_means}"
         if any(one.tied for one in every):
-            legend += f" {tie}: can't be told from it."
+            heading = next(c.heading for c in self.columns if any(one.tied for one in c.fields))
+            where = f" in {heading}" * (sum(column.is_numeric for column in self.columns) > 1)
+            legend += f" {tie}: can't be told from it{where}."
         return legend
 
     def blocks(self, widths: Sequence[int], limit: int) -> list[list[int]]:

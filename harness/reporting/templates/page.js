@@ -152,7 +152,7 @@ const BODIES = { latex: /(?<=\\midrule\n)[^]*?(?=\n\\bottomrule)/g, csv: /(?<=\n
 
 // A table is copied with the rows that the reader sees, in their order, and says if some are missing.
 function textOf(card, format) {
-  if (format === "yaml") return card.querySelector("pre").textContent;
+  if (!(format in BODIES)) return card.querySelector("pre, code").textContent;
   const rows = all("tbody tr", card);
   const shown = rows.filter((row) => !row.matches(".filtered"));
   const text = texts[card.dataset.copy][format].replace(BODIES[format], (body) => {
@@ -166,7 +166,7 @@ function textOf(card, format) {
 }
 
 on("[data-as]", "click", (button) => {
-  const text = textOf(button.closest(".card"), button.dataset.as);
+  const text = textOf(button.closest(".card, .command"), button.dataset.as);
   // navigator.clipboard is absent from a page that is served by plain HTTP, as on a cluster.
   const fill = (event) => {
     event.clipboardData.setData("text/plain", text);

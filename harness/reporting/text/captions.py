@@ -18,7 +18,7 @@ from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.leaderboard.columns import AVERAGE, Key
 from dgbench.harness.results.leaderboard.rows import Row
-from dgbench.harness.results.metrics import STABLE_METRICS, WEIGHTED, WORST_GROUP
+from dgbench.harness.results.metrics import SOURCE, STABLE_METRICS, WEIGHTED, WORST_GROUP
 from dgbench.harness.results.missing import ADVICE, NOT_PLANNED, UNDEFINED
 from dgbench.harness.results.scores.layout import MOST_DOMAINS
 from dgbench.harness.results.stats.estimates import Spread
@@ -34,8 +34,17 @@ POOL = (
 )
 
 
-def seed_count(boards: Iterable[Leaderboard]) -> int:
-    return len({seed for board in boards for seed in board.layout.seeds})
+def seed_count(boards: Sequence[Leaderboard]) -> int:
+    """How many every figure should have: none in particular under `seeds: auto`."""
+    is_auto = any(board.layout.most_seeds for board in boards)
+    return 0 if is_auto else len({seed for board in boards for seed in board.layout.seeds})
+
+
+def over_seeds(boards: Sequence[Leaderboard]) -> str:
+    rows = (row for board in boards for row in board.rows)
+    counts = sorted({len({one.cell.seed for one in row.cells}) for row in rows})
+    span = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+    return f"over n = {seed_count(boards) or span} seeds"
 
 
 def of_scores(boards: Sequence[Leaderboard], spread: Spread) -> str:
@@ -50,7 +59,7 @@ def of_scores(boards: Sequence[Leaderboard], spread: Spread) -> str:
         kinds = {False: "sample sd", True: "DomainBed's: population sd"}
         used = sorted({kinds[board.from_domainbed] for board in boards}, reverse=True)
         meaning += f" ({'; '.join(used)}, over root n)"
-    caption = f"{rule} Mean ± {meaning} over n = {seeds} seeds."
+    caption = f"{rule} Mean ± {meaning} {over_seeds(boards)}."
     cells = [one.cell for one in stored if not one.cell.merges]
     if any(cell.role == "rerun" for cell in cells):
         caption += " Searched once, and the winner rerun on each seed: ± omits the search's luck."
@@ -141,3 +150,28 @@ def on_undefined(board: Leaderboard, metric: str) -> Iterator[str]:
         yield f"{text}."
     if others := [label for _, labels in groups[MOST_NOTES:] for label in labels]:
         yield f"It is also undefined in some domains for {some(others)}."
+
+
+def on_drop(board: Leaderboard, metric: str, heading: str) -> str:
+    text = f"{heading} is how much worse the held-out average is than validation's."
+    sign = 1 if board.facts(metric).higher_is_better else -1
+    source = board.columns[SOURCE + metric, AVERAGE]
+
+    def sides(how: str) -> list[bool]:
+        column = board.columns.get((metric, how), {})
+        means = ((source[label].mean, one.mean) for label, one in column.items())
+        return [sign * (a - b) < 0 for a, b in means if a is not None and b is not None]
+
+    if any(sides(AVERAGE)):
+        text += " Below 0, the held-out domains were the easier."
+    if sides("pooled") not in ([], sides(AVERAGE)):
+        text += (
+            " It weights the domains alike: pooled, where large ones count more, some signs turn."
+        )
+    return text
+
+
+def on_chosen_rows(boards: Sequence[Leaderboard]) -> list[str]:
+    shown, every = (sum(len(getattr(b, part)) for b in boards) for part in ("rows", "by_label"))
+    text = f"{shown} of {every} rows. Verdicts and marks are those of the whole study."
+    return [text] * (shown < every)

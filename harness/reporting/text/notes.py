@@ -60,13 +60,18 @@ def _on_results(results: Results) -> Iterator[str]:
     said = {first_sentence(f"{dataset}: {message}") for dataset, message in found}
     for study in results.studies:
         yield from (note for note in study.notes if first_sentence(note) not in said)
-    if by := results.by:
+    if by := " and ".join(results.by):
         yield (
             f"By {by}: each row chose among the trials with its value. Picking a value by its "
             "held-out figure looks at the target, so pick by the validation table."
         )
         if merging := natural_order(one.row.label for one in results.cells if one.cell.merges):
             yield f"{', '.join(merging)}: a merge of a whole search, so not split by {by}."
+        if any(one.is_searched_once for one in results.cells):
+            yield (
+                "A search in mode once is shown on its one seed. To test its values, run the "
+                "study with the search's mode set to per_seed."
+            )
     disputed = (one for one in results.cells if one.side is not None)
     for cells in group_by(disputed, lambda one: (one.row[:2], one.cell.label)).values():
         yield (

@@ -1,58 +1,65 @@
-"""A report's first lines: who leads, in sentences that claim no more than the tests do."""
+"""A report's first lines: the recommendation, then the claims that the tests support."""
 
-import math
-import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dgbench.harness.reporting.report import Report, as_argument
+from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.tables.in_domain import finding
 from dgbench.harness.reporting.text.notation import Notation
+from dgbench.harness.reporting.text.recommendation import Line, advise
 from dgbench.harness.reporting.text.warnings import warnings
 from dgbench.harness.reporting.text.words import (
     capitalised,
     count,
-    floor_name,
+    listed,
     main_title,
     marked,
     some,
+    these_targets,
 )
 from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
-from dgbench.harness.results.stats.estimates import Difference
-from dgbench.harness.results.stats.significance import SEED_COUNTS
-from dgbench.harness.results.stats.verdicts import Outlook, outlook
+from dgbench.harness.results.stats.estimates import Difference, Wins
 
 VERDICTS = {"better": "better than", "same": "the same as", "worse": "worse than"}
+FEW_TARGETS = 4
 
 
 class Opening(NamedTuple):
     title: str
-    lead: str
-    warnings: Sequence[str] = ()
-    advice: str = ""  # what would settle a "can't tell"
-    command: str = ""  # which does that
+    lines: Sequence[Line]
 
 
 def of_report(report: Report) -> list[Opening]:
-    return [*overall(report), *(of_board(report, board, board.headline) for board in report.boards)]
+    claims = [of_board(report, board, board.headline) for board in report.boards]
+    claims = [one if claims[1:] else one._replace(title="") for one in claims if one.lines]
+    return [*recommendations(report), *overall(report), *claims]
+
+
+def recommendations(report: Report) -> list[Opening]:
+    return [of_dataset(report, name, own[0].headline) for name, own in report.datasets.items()]
+
+
+def of_dataset(report: Report, dataset: str, metric: str) -> Opening:
+    advice = advise(report, dataset, metric)
+    return Opening(marked(advice.board.title, report.rule), advice.lines)
 
 
 def of_board(report: Report, board: Leaderboard, metric: str) -> Opening:
-    leader, column = board.leader(metric), board.main_column(metric)
-    lead = [*_leading(board, metric, leader)] if leader else [_no_leader(board, metric)]
+    column, claims = board.main_column(metric), []
+    if (leader := board.leader(metric)) and len(column) > 1:
+        here = " ".join(_leading(board, metric, leader))
+        claims += [*_on_new_domains(board, metric), f"On {these_targets(board)}: {here}"]
     if 0 < len(absent := [label for label, one in column.items() if not one.values]) < len(column):
-        lead.append(f"Not counted, for want of a figure: {some(absent, 5)}.")
+        claims.append(f"Not counted, for want of a figure: {some(absent, 5)}.")
     if failed := [
         f"{k} ({one.failure})" for k, one in column.items() if one.failure and one.values
     ]:
-        lead.append(f"Not ranked, as only some of their models gave a figure: {some(failed, 5)}.")
+        claims.append(f"Not ranked, as only some of their models gave a figure: {some(failed, 5)}.")
     if (reference := report.references.get(board)) and (found := finding(reference, metric)):
-        lead.append(found)
-    advice = what_to_run(board, metric, leader, report.arguments) if leader else ("", "")
-    title = marked(board.title, board.rule)
-    return Opening(title, " ".join(lead), [*warnings(board, metric)], *advice)
+        claims.append(found)
+    lines = [*map(Line, claims), *(Line(text, "warning") for text in warnings(board, metric))]
+    return Opening(marked(board.title, board.rule), lines)
 
 
 def overall(report: Report) -> Iterator[Opening]:
@@ -74,7 +81,8 @@ def overall(report: Report) -> Iterator[Opening]:
             lead += " That is on one seed, and so untested."
         if absent := [label for label, one in means.items() if not one.values]:
             lead += f" There is no mean for {some(absent, 5)}."
-        yield Opening(marked(f"Over all {count(len(summary.boards), 'table')}", report.rule), lead)
+        title = marked(f"Over all {count(len(summary.boards), 'table')}", report.rule)
+        yield Opening(title, [Line(lead)])
 
 
 def _leading(board: Leaderboard, metric: str, leader: str) -> Iterator[str]:
@@ -94,6 +102,8 @@ def _leading(board: Leaderboard, metric: str, leader: str) -> Iterator[str]:
         yield f"{leader} has the {best} {title}, {figure}."
     if gap := column[leader].difference:
         yield _against_baseline(board, metric, leader, gap)
+    if wins := column[leader].wins:
+        yield _record(board, metric, wins)
     if len(board.layout.seeds) == 1:
         yield "One seed can't tell a better method from a lucky one."
     elif len(tied) > 1 and len(tied) + len(level) == len(others):
@@ -139,111 +149,28 @@ def _within(board: Leaderboard, metric: str) -> str:
     return f"within {board.margin:g} {unit}".rstrip()
 
 
-def _no_leader(board: Leaderboard, metric: str) -> str:
-    title, chance = main_title(board, metric), board.chance(metric)
-    means = [mean for k, mean in board.ranking(metric).items() if not board.by_label[k].is_constant]
-    if not means or chance is None:
-        return f"No method has a complete {title} yet."
-    facts, notation = board.facts(metric), Notation.of(board, metric)
+def _on_new_domains(board: Leaderboard, metric: str) -> Iterator[str]:
+    column = board.main_column(metric)
+    gaps = {k: gap for k in board.ranking(metric) if (gap := column[k].new_domains)}
+    groups = group_by(gaps, lambda label: str(gaps[label].verdict))
+    if not groups.keys() - {"untested"}:
+        return
+    claims = [
+        f"{listed(labels)} {'are' if labels[1:] else 'is'} {phrase} {board.baseline}"
+        + (f" {_within(board, metric)}" if verdict == "same" else "")
+        for verdict, phrase in VERDICTS.items()
+        if (labels := groups.get(verdict))
+    ]
+    if "better" not in groups:
+        claims.insert(0, f"no row is shown to beat {board.baseline}")
+    is_few = (targets := len(board.layout.targets)) < FEW_TARGETS and "better" not in groups
+    why = f" With only {targets} targets, few gaps can be." * is_few
+    yield f"On a new domain like these: {'; '.join(claims)}.{why}"
+
+
+def _record(board: Leaderboard, metric: str, wins: Wins) -> str:
+    won = f"It won on {wins.won:,} of {wins.targets:,}"
+    loss = Notation.of(board, metric).gap(wins.worst_loss, board.facts(metric))
     return (
-        f"No method leads, since none does better than {floor_name(board, metric)} by "
-        f"more than the test set's luck. That has {notation.figure(chance, facts)} in {title}, and "
-        f"the best of the methods {notation.figure(means[0], facts)}."
+        f"{won}, and its worst loss is {loss}, on {wins.worst_target}." if wins.lost else f"{won}."
     )
-
-
-def outlooks(board: Leaderboard, metric: str) -> dict[str, Outlook]:
-    """For each row whose difference from the baseline is unsettled, the best row first."""
-    column, ranking = board.main_column(metric), board.ranking(metric)
-    gaps = {label: gap for label in ranking if (gap := column[label].difference)}
-    return {
-        label: outlook(column[label], column[board.baseline], len(gaps), board.margin_of(metric))
-        for label, gap in gaps.items()
-        if board.baseline in ranking and not gap.is_settled
-    }
-
-
-def needs(one: Outlook) -> str:
-    if one.is_beyond_test_set:
-        return "a larger test set"
-    return f"about {one.seeds} seeds" if one.seeds else f"over {SEED_COUNTS[-1]} seeds"
-
-
-def what_to_run(
-    board: Leaderboard, metric: str, leader: str, arguments: Sequence[str]
-) -> tuple[str, str]:
-    """Sentences, and a command. `arguments` are those with which `dgbench report` gives this."""
-    other, unsettled = board.baseline, outlooks(board, metric)
-    column, ranking = board.main_column(metric), board.ranking(metric)
-    is_one_seed = len(board.layout.seeds) == 1
-    if other not in ranking or not any(column[label].difference for label in ranking):
-        other, pairs = leader, math.comb(len(ranking), 2)  # the question is then who leads
-        unsettled = {
-            label: outlook(column[label], column[leader], pairs, None)
-            for label in ranking
-            if label != leader and (column[label].best or is_one_seed)
-        }
-    if is_one_seed and unsettled:
-        seeds = SEED_COUNTS[0]
-        sentence = f"A test takes two seeds, and seldom finds much with fewer than {seeds}:"
-        return _with_more_seeds(board, sentence, seeds)
-    sentences, command = [], ""
-    if hidden := [label for label, one in unsettled.items() if one.is_beyond_test_set]:
-        sentences.append(
-            f"The test set is too small to tell {some(hidden, 4)} from {other} with any number of "
-            "seeds, unless the gap grows."
-        )
-    if slow := [k for k, one in unsettled.items() if not (one.seeds or one.is_beyond_test_set)]:
-        sentences.append(f"{some(slow, 4)} against {other} would take {needs(unsettled[slow[0]])}.")
-    counts = {label: one.seeds for label, one in unsettled.items() if one.seeds}
-    margins = [one.margin for one in unsettled.values() if one.margin]
-    if counts:
-        seeds = counts.get(leader, min(counts.values()))
-        labels = some((label for label, n in counts.items() if n <= seeds), 4)
-        sentence = f"About {seeds} seeds should settle {labels} against {other}, if the gap holds:"
-        sentence, command = _with_more_seeds(board, sentence, seeds)
-        sentences.append(sentence)
-    elif margins and other == board.baseline and metric == board.headline and not board.margin:
-        margin = _rounded_up(max(margins))
-        size = Notation.fitting([margin], digits=2).gap(margin, board.facts(metric))
-        sentences.append(f"If a gap under {size} does not matter to you, they are the same:")
-        command = shlex.join(["dgbench", "report", *arguments, "--margin", f"{margin:g}"])
-    return " ".join(sentences), command
-
-
-def _with_more_seeds(board: Leaderboard, sentence: str, total: int) -> tuple[str, str]:
-    if any(one.is_searched_once for one in board.cells):
-        return (
-            "A search in mode once is shown on its one seed, whatever the study's seeds are. To "
-            "test its values, run the study with the search's mode set to per_seed.",
-            "",
-        )
-    if board.from_domainbed:
-        return f"{sentence} launch the sweep again with --n_trials {total}.", ""
-    return sentence, _run_seeds(board, total)
-
-
-def _run_seeds(board: Leaderboard, total: int) -> str:
-    """The command that gives every row that many."""
-    known = board.layout.seeds
-    wanted = [*known, *range(known[-1] + 1, known[-1] + 1 + total - len(known))]
-    rows, seeds = defaultdict(set), defaultdict(set)
-    for one in board.cells:
-        for store in (store for store in one.stores if store in one.folders):
-            rows[store.location].add((one.row.label, *one.cell.targets))
-            seeds[store.location].add(one.cell.seed)
-    commands = []
-    for folders in group_by(sorted(rows), lambda folder: frozenset(rows[folder])).values():
-        # Folders that share out the seeds of the same rows add up, so one runs the new seeds.
-        elsewhere = {seed for folder in folders for seed in seeds[folder]} - seeds[folders[0]]
-        own = [seed for seed in wanted if seed not in elsewhere]
-        listed = len(own) if own == list(range(len(own))) else f"[{','.join(map(str, own))}]"
-        for folder in folders[:1] if elsewhere else folders:
-            commands.append(["dgbench", "run", as_argument(folder), "--set", f"seeds={listed}"])
-    return " && ".join(map(shlex.join, commands))
-
-
-def _rounded_up(value: float) -> float:
-    """To two digits."""
-    step = 10.0 ** (math.floor(math.log10(value)) - 1)
-    return float(f"{(math.floor(value / step) + 1) * step:.2g}")

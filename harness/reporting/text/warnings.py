@@ -31,7 +31,7 @@ def warnings(board: Leaderboard, metric: str) -> Iterator[str]:
             f"The test set holds only about {blocks} independent examples, objects or split "
             "groups, so it can show little."
         )
-    rows = board.rows
+    rows = board.by_label.values()
     if rising := [r.label for r in rows if 2 * sum(map(_is_improving, r.models)) > len(r.models)]:
         yield (
             f"Still improving on validation when training ended: {some(rising, 5)}. "
@@ -68,7 +68,7 @@ def _is_improving(model: Model) -> bool:
 
 def _unequal_budgets(board: Leaderboard) -> Iterator[str]:
     sizes, lengths = {}, {}
-    for row in board.rows:
+    for row in board.by_label.values():
         own = sorted({one.cell.size for one in row.all_cells if one.cell.role != "rerun"})
         if row.takes_steps or own != [1]:  # a fit with nothing to search was denied nothing
             sizes[row.label] = tuple(map(str, own))
@@ -100,7 +100,7 @@ def _unequal(budgets: Mapping[str, tuple[str, ...]]) -> str:
 def _edges_of_ranges(board: Leaderboard) -> Iterator[str]:
     """Where most of a row's searches chose the same end. One alone often does by chance."""
     labels: dict[str, list[str]] = {}
-    for row in board.rows:
+    for row in board.by_label.values():
         for edge, n in Counter(edge for model in row.searches for edge in _edges(model)).items():
             if 2 * n > len(row.searches):
                 labels.setdefault(edge, []).append(row.label)
@@ -113,14 +113,16 @@ def _edges_of_ranges(board: Leaderboard) -> Iterator[str]:
 
 
 def _edges(model: Model) -> Iterator[str]:
-    """The numbers of which the winner has the lowest or the highest, among three or more."""
+    """The numbers towards whose lowest or highest value validation was still clearly rising."""
     for key, value in model.candidate.values.items():
-        others = [draw for draw in model.draws if draw and draw.values.get(key) != value]
-        numbers = {draw.values[key] for draw in others if is_number(draw.values.get(key))}
-        # A tie is no reason to look further, and nothing lies below a weight of nothing.
-        is_clear = all(draw.score < model.score for draw in others)
-        if is_number(value) and value and len(numbers) >= 2 and is_clear:
-            if value < min(numbers):
-                yield f"the lowest {key}"
-            elif value > max(numbers):
-                yield f"the highest {key}"
+        draws = [draw for draw in model.draws if draw and is_number(draw.values.get(key))]
+        by_value = group_by(draws, lambda draw: draw.values[key])  # noqa: B023
+        if len(by_value) < 3 or not value or value not in (min(by_value), max(by_value)):
+            continue  # nothing lies below a weight of nothing
+        is_lowest = value == min(by_value)
+        nearest = sorted(by_value, reverse=not is_lowest)[:3]
+        edge, next_, third = (max(draw.score for draw in by_value[one]) for one in nearest)
+        # Less of a method's penalty only leads to plain training, which has its own row.
+        is_pointless = is_lowest and key == "method.penalty" and model.takes_steps
+        if edge - next_ > LEAST_RISE * abs(next_) and next_ > third and not is_pointless:
+            yield f"the {'lowest' if is_lowest else 'highest'} {key}"

@@ -1,6 +1,7 @@
 """The terms and the small phrases that all of the report shares."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from dgbench.harness.core.index import Rule
@@ -21,7 +22,6 @@ TERMS = {
     "mean rank is its place, from 0.",
     "True": "True is the share of the final matches that show their anchor's object.",
     "Used": "Used is the share of the training examples that the final matches hold.",
-    "Drop": "Drop is how much worse the held-out average is than the validation average.",
 }
 RULES = {
     "source-val": "Selection: source-val.",
@@ -29,6 +29,7 @@ RULES = {
     "oracle": "Selection: oracle, which looked at the target to choose settings: not a fair "
     "held-out result.",
 }
+ORACLE = " [oracle]"
 KEPT_CHECKPOINT = "Scored at the chosen trial's best source-validation checkpoint."
 MAINS = {"average": "average", "pooled": "pooled", "worst": "worst-domain", "p10": "P10"}
 
@@ -53,7 +54,7 @@ def titled(kind: str, facts: MetricFacts) -> str:
 
 
 def marked(name: str, rule: Rule) -> str:
-    return f"{name} [oracle]" if rule == "oracle" else name
+    return name + ORACLE * (rule == "oracle")
 
 
 def target_title(targets: list[str]) -> str:
@@ -98,3 +99,24 @@ def floor_name(board: Leaderboard, metric: str) -> str:
 def kept_models(rule: Rule) -> str:
     """A trial keeps its predictions at the checkpoint that source-val chose."""
     return f"Selection: {rule}." + f" {KEPT_CHECKPOINT}" * (rule != "source-val")
+
+
+def as_argument(location: str | Path) -> str:
+    """A path or an address, from the working folder if it lies in that."""
+    if "://" in str(location):
+        return str(location)
+    path = Path(location).expanduser().absolute()
+    name = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return "./" * name.startswith("-") + name
+
+
+def these_targets(board: Leaderboard) -> str:
+    """Such as "these 4 domains"."""
+    targets = board.layout.targets
+    return f"these {len(targets):,} domains" if targets[1:] else some(targets) or "the test split"
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    """Such as "A, B and C", or "A, B and 7 more"."""
+    *rest, last = names = list(names)
+    return f"{', '.join(rest)} and {last}" if 0 < len(rest) < most else some(names, most)

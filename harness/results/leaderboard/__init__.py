@@ -49,6 +49,7 @@ class Leaderboard:
     margin: float | None  # in the headline's unit: a smaller gap counts as none
     scores: Sequence[Score]
     by_label: Mapping[str, Row]  # in the study's order
+    shown: Sequence[str] = ()  # if not every row. All of them count in the tests
 
     @property
     def title(self) -> str:
@@ -89,6 +90,8 @@ class Leaderboard:
     @cached_property
     def rows(self) -> list[Row]:
         """In the order in which tables show them."""
+        if self.shown:
+            return [self.by_label[label] for label in self.shown]
         labels = list(self.by_label)
         if len(labels) > MOST_UNSORTED and not any(one.by_value for one in self.cells):
             labels = [*self.ranking(self.headline), *labels]
@@ -143,7 +146,7 @@ class Leaderboard:
     def floor(self, metric: str) -> tuple[str | None, Estimate] | None:
         """What a method must beat to have learnt anything: a constant, by label, or guessing."""
         column = self._means[self.main(metric)]
-        for label in (*(row.label for row in self.rows if row.is_constant), CONSTANT):
+        for label in (*(k for k, row in self.by_label.items() if row.is_constant), CONSTANT):
             if label in column and column[label].values:
                 return label, column[label]
         cards = (model.record.model for model in self.models)

@@ -1,6 +1,7 @@
 """Which of a leaderboard's rows to use, and what to expect of it on a new domain."""
 
 import math
+from collections.abc import Sequence
 
 from dgbench.harness.results.leaderboard import DEFAULT_BASELINE, Leaderboard
 from dgbench.harness.results.leaderboard.columns import AVERAGE
@@ -31,6 +32,20 @@ def recommend(board: Leaderboard, metric: str) -> Recommendation:
     least = 0 if facts.unit == "%" or metric in ("rmse", "mae", "log_loss") else -math.inf
     most = 100 if facts.unit == "%" else 1 if metric in ("r2", "pearson") else math.inf
     return found._replace(low=max(found.low, least), high=min(found.high, most))
+
+
+def recommend_among(
+    boards: Sequence[Leaderboard], metric: str
+) -> tuple[Leaderboard, Recommendation]:
+    """Of one dataset's backbones: the one whose recommended row scores best."""
+    boards = [board for board in boards if metric in board.metrics]
+    sign = 1 if boards[0].facts(metric).higher_is_better else -1
+
+    def score(pair: tuple[Leaderboard, Recommendation]) -> float:
+        board, found = pair
+        return sign * board.ranking(metric)[found.label] if found.label else -math.inf
+
+    return max(((board, recommend(board, metric)) for board in boards), key=score)
 
 
 def _complexity(row: Row) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
-"""An ablation: each row that searched a setting becomes a row for each of its values."""
+"""An ablation: each row that searched some settings becomes a row for each set of their values."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -31,11 +32,16 @@ def searched_setting(cells: list[StoredCell], name: str) -> str:
     return fitting[0]
 
 
-def split_rows(cells: list[StoredCell], setting: str) -> list[StoredCell]:
-    """Selection then chooses among the trials that share a value."""
-    return [
-        part for row in group_by(cells, attrgetter("row")).values() for part in _split(row, setting)
-    ]
+def split_rows(cells: list[StoredCell], settings: Sequence[str]) -> list[StoredCell]:
+    """Selection then chooses among the trials that share their values."""
+    rows = group_by(cells, attrgetter("row")).values()
+    return [part for row in rows for part in _split(row, short_names(settings))]
+
+
+def short_names(settings: Sequence[str]) -> dict[str, str]:
+    """`lr` for `train.lr`, unless two would then have one name."""
+    ends = [setting.rpartition(".")[2] for setting in settings]
+    return dict(zip(settings, ends if len(set(ends)) == len(ends) else settings, strict=True))
 
 
 def value_text(value: Any, digits: int = 3) -> str:
@@ -46,21 +52,29 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _split(row: list[StoredCell], setting: str) -> Iterator[StoredCell]:
-    # A rerun has only the winner's value, so the search that found it is shown in its place.
+def _split(row: list[StoredCell], names: dict[str, str]) -> Iterator[StoredCell]:
+    # A rerun has only the winner's values, so the search that found them is shown in its place.
     searches = [stored for stored in row if stored.cell.role != "rerun"]
-    # A DomainBed run that never started has no values.
-    having = [[c for c in stored.cell.candidates if setting in c.values] for stored in searches]
-    if not any(having) or any(stored.cell.merges for stored in row):
+    searched = {key for stored in searches for c in stored.cell.candidates for key in c.values}
+    settings = [setting for setting in names if setting in searched]
+    if not settings or any(stored.cell.merges for stored in row):
         yield from row
         return
+    # A DomainBed run that never started has no values.
+    having = [[c for c in s.cell.candidates if c.values.keys() >= {*settings}] for s in searches]
     is_grid = all(stored.cell.algorithm == "grid" for stored in searches)
-    groups = _groups([[c.values[setting] for c in own] for own in having], is_grid)
-    for text in dict.fromkeys(groups.values()):
-        label = f"{row[0].row.label} ({setting.rpartition('.')[2]}={text})"
-        for stored, candidates in zip(searches, having, strict=True):
-            cell = stored.cell
-            own = [c for c in candidates if groups[repr(c.values[setting])] == text]
+    groups = {k: _groups([[c.values[k] for c in own] for own in having], is_grid) for k in settings}
+    parts = [
+        group_by(own, lambda c: tuple(groups[k][repr(c.values[k])] for k in settings))
+        for own in having
+    ]
+    for texts in itertools.product(*(dict.fromkeys(own.values()) for own in groups.values())):
+        if not any(texts in own for own in parts):
+            continue
+        values = {names[setting]: text for setting, text in zip(settings, texts, strict=True)}
+        label = f"{row[0].row.label} ({', '.join(map('='.join, values.items()))})"
+        for stored, part in zip(searches, parts, strict=True):
+            cell, own = stored.cell, part.get(texts, [])
             undrawn = cell.size - len(cell.candidates)
             changes = {"candidates": own, "size": len(own) + undrawn, "role": "own"}
             yield replace(
@@ -68,7 +82,7 @@ def _split(row: list[StoredCell], setting: str) -> Iterator[StoredCell]:
                 cell=cell.model_copy(update=changes),
                 row=stored.row._replace(label=label),
                 split_from=stored.row.label,
-                by_value=text,
+                by_value=values,
                 is_searched_once=cell.role == "search",
             )
 

@@ -1,6 +1,6 @@
 """A cell as a report sees it: under its shown titles, with the folders of its records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -33,9 +33,9 @@ class StoredCell:
     folders: tuple[Folder, ...]  # of those studies
     others: tuple[Folder, ...] = ()  # that may hold what those lack
     side: int | None = None  # where folders disagree about its row: a number for its own
-    # In an ablation: the label of the row that it is a part of, and its value of the setting.
+    # In an ablation: the label of the row that it is a part of, and its value of each setting.
     split_from: str | None = None
-    by_value: str | None = None
+    by_value: dict[str, str] = field(default_factory=dict)
     is_searched_once: bool = False  # and so shown on the search's seed, in place of its reruns
 
     @property

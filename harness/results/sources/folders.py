@@ -20,7 +20,7 @@ class Results:
     studies: Sequence[StudyIndex]
     cells: Sequence[StoredCell]
     references: Sequence[StoredCell]  # the in-domain cells, which are kept apart from every row
-    by: str | None = None  # a searched setting, of which each value has a row
+    by: Sequence[str] = ()  # searched settings, of which each set of values has a row
 
     def damage(self) -> list[str]:
         """What could not be read so far."""
@@ -38,7 +38,7 @@ class Results:
         return {trial for folder in self.folders for trial in folder.ids()} - named
 
 
-def open_results(locations: Sequence[str | Path], by: str | None = None) -> Results:
+def open_results(locations: Sequence[str | Path], by: Sequence[str] = ()) -> Results:
     if not locations:
         raise InputError("Name at least one results folder.")
     opened = _open({store.location: store for store in map(Store, locations)}.values())
@@ -60,8 +60,8 @@ def open_results(locations: Sequence[str | Path], by: str | None = None) -> Resu
     cells.sort(key=lambda one: OUTSIDE in one.cell.disclosures)  # added rows come last
     references = [one for one in cells if one.cell.fold is not None]
     cells = [one for one in cells if one.cell.fold is None]
-    if by is not None:
-        cells = split_rows(cells, by := searched_setting(cells, by))
+    if by := list(dict.fromkeys(searched_setting(cells, name) for name in by)):
+        cells = split_rows(cells, by)
     studies = [study for own in opened.values() for study in own]
     return Results([*opened], studies, cells, references, by)
 
