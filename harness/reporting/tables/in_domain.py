@@ -96,9 +96,7 @@ def _parts(drop: Drop, reference: Reference, metric: str) -> str:
     if not drop.is_clear:
         if round(gap.mean, notation.decimals) > 0:
             return "That gain may be luck, so nothing is shown to be there to win back."
-        is_drop = harder is not None and harder + gap.mean > 0
-        cause = ": held-out examples are harder, or too few to learn from" * is_drop
-        return f"So nothing is shown to be there to win back{cause}."
+        return "So nothing is shown to be there to win back, though more labels might show some."
     size = notation.gap(gap.mean, facts) + f" of {facts.title}" * (not facts.unit)
     said = f"So {size} could be won back"
     if harder is not None and round(harder, notation.decimals) > 0:
