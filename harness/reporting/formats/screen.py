@@ -11,6 +11,7 @@ from dgbench.harness.reporting.formats import terminal
 from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.sections import Document
 from dgbench.harness.reporting.tables import fields, scores
+from dgbench.harness.reporting.tables.in_domain import finding
 from dgbench.harness.reporting.tables.table import Table
 from dgbench.harness.reporting.text import notes, opening, words
 from dgbench.harness.reporting.text.opening import Opening
@@ -29,13 +30,15 @@ def render(report: Report, width: int | None, colour: bool) -> str:
     table, hidden = _narrowed(table, width)
     said = [text for board in report.boards for text in _warnings(report, board)]
     said += notes.on_report(report)
+    reference = table.board and report.references.get(table.board)
+    won_back = [Line(text)] if reference and (text := finding(reference, table.metric)) else []
     sizes = {"warnings": min(len(said), 6), "rows": min(len(order), 12), "datasets": 3}
 
     def shown(colour: bool) -> str:
         own = table.only(sorted(order[: sizes["rows"]]))
         own = replace(own, notes=list(fields.footnotes(own.columns)))
         document = Document([own], openings[: sizes["datasets"]])
-        lines = [Line(text, "warning") for text in said[: sizes["warnings"]]]
+        lines = won_back + [Line(text, "warning") for text in said[: sizes["warnings"]]]
         counts = {"dataset": len(openings), "row": len(order), "warning": len(said)}
         left = {"column": hidden} | {noun: n - sizes[f"{noun}s"] for noun, n in counts.items()}
         if more := [words.count(n, f"more {noun}") for noun, n in left.items() if n > 0]:
@@ -54,7 +57,9 @@ def _headline(report: Report) -> tuple[Table, list[int]]:
     first = report.boards[0]
     board, found, *_ = advise(report, first.dataset, first.headline)
     table = next(chain(scores.summary_tables(report), scores.held_out(report, board)))
-    wanted = [found.label, board.baseline, *board.ranking(board.headline), *board.by_label]
+    reference = [report.references[board].label] if board in report.references else []
+    wanted = [found.label, board.baseline, *reference]
+    wanted += [*board.ranking(board.headline), *board.by_label]
     ranks = {label: rank for rank, label in enumerate(dict.fromkeys(wanted))}
     labels = [row[0].text for row in table.rows]
     order = sorted(range(len(labels)), key=lambda i: ranks.get(labels[i], len(ranks)))
