@@ -82,10 +82,11 @@ def export(
     if record is None:
         raise InputError(f"{store.location} holds no models. Give a folder that `run` wrote.")
     if record.model and not record.model.exportable:
+        chosen = ", ".join(f"{k.removeprefix('method.')}={v!r}" for k, v in origin.values.items())
         raise InputError(
             f"'{origin.method}' cannot be exported: only a pickle could hold its model, and "
             "opening a pickle runs code. Export another row, such as linear or boosted_trees, or "
-            f"fit it yourself with the settings that were chosen: {origin.values or 'its own'}."
+            f"fit it yourself{f' with {chosen}' if chosen else ''}."
         )
     record.spec = _with_data(record.spec, data)
     refuse_replacing(destination, [record.spec.dataset.settings, record.spec.backbone])
