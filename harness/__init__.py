@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from dgbench.harness.commands.export import export as export
     from dgbench.harness.commands.listing import list_available as list_available
     from dgbench.harness.commands.run import run as run
+    from dgbench.harness.commands.shift import data_shift as data_shift
     from dgbench.harness.commands.splits import data_splits as data_splits
     from dgbench.harness.config.editor_schema import study_schema as study_schema
     from dgbench.harness.core.errors import InputError as InputError
@@ -34,6 +35,7 @@ _MODULES = {
     "check_data": "commands.data",
     "check_dataset": "testing.dataset_contract",
     "check_method": "testing.method_contract",
+    "data_shift": "commands.shift",
     "data_splits": "commands.splits",
     "export": "commands.export",
     "init": "starter.study",

@@ -241,6 +241,23 @@ def prepare(config: Config, overrides: Overrides = None, everything: Everything 
 
 @data.command()
 @exits_refused()
+def shift(
+    config: Config,
+    overrides: Overrides = None,
+    format: Annotated[
+        Literal["terminal", "json"], typer.Option(help="JSON lists every difference.")
+    ] = "terminal",
+) -> None:
+    """Say how the domains differ, without training."""
+    from dgbench.harness.commands.shift import shifts_as
+
+    with heartbeat():
+        shifts = harness.data_shift(config, overrides=overrides or (), progress=True)
+    print(shifts_as(format, shifts, **printing.screen()))
+
+
+@data.command()
+@exits_refused()
 def splits(config: Config, output: TableOutput = None, overrides: Overrides = None) -> None:
     """List the examples that train, validate and test, for each target and seed."""
     encode = table_encoder(output)

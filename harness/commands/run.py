@@ -21,6 +21,7 @@ from dgbench.harness.commands.exits import exits_refused
 from dgbench.harness.commands.frozen_features import extract_features
 from dgbench.harness.commands.in_process import run_in_process
 from dgbench.harness.commands.script_classes import refuse_script_classes
+from dgbench.harness.commands.shift import save_shifts
 from dgbench.harness.config.document import Config, shipped_studies
 from dgbench.harness.config.reading import Study, read_study
 from dgbench.harness.config.stored_studies import stored_studies
@@ -163,6 +164,8 @@ def _run_studies(
             room = math.inf if grows else hardware.room(need)
             _train(scheduler, plans, jobs, room, in_process, joins, progress)
         store.check_claim()
+        for plan in plans:
+            save_shifts(plan, store)
         failed = scheduler.queue.counts["failed"]
         scenarios = {cell.cell.key: cell.maker.scenario for cell in cells}
         outputs = write_outputs(store, partial(save_thumbnail, scenarios, store))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -158,10 +157,6 @@ class CategoricalColumn(BaseModel):
         """Each value's place among the categories, or NaN."""
         codes, names = distinct_names(column)
         return np.append(self._places(names), np.nan)[codes, None]
-
-    def unseen(self, column: "pd.Series[Any]") -> list[str]:
-        names = distinct_names(column)[1]
-        return sorted(compress(names, np.isnan(self._places(names))))
 
     def _places(self, names: list[str]) -> list[float]:
         exact = {name: place for place, name in enumerate(self.categories)}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.names import natural_order
@@ -19,6 +20,15 @@ class Refusal(str):
 
 def quoted(name: str) -> str:
     return f"'{name}'" if len(name) <= NAME_WIDTH else f"'{name[: NAME_WIDTH - 3]}...'"
+
+
+def number_of(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+def date_of(days: float) -> str:
+    """A table holds a date as the days since 1970."""
+    return str(np.datetime64(int(days // 1), "D"))
 
 
 def some_names(names: Iterable[str]) -> str:

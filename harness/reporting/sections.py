@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from dgbench.harness.reporting import shift
 from dgbench.harness.reporting.figures import Description, gallery, plots
 from dgbench.harness.reporting.figures.gallery import Gallery
 from dgbench.harness.reporting.figures.plots import Panels
@@ -44,6 +45,11 @@ CHAPTERS = {
         Section(in_domain.drop_table, "printed"),
         Section(scores.stable_features, "printed"),
         Section(scores.validation, "printed"),
+    ],
+    "Domains": [
+        Section(shift.differences, "printed", by_rule=False),
+        Section(shift.domain_map, "figures", by_rule=False),
+        Section(shift.least_typical, "tables", by_rule=False),
     ],
     "Training": [
         Section(plots.learning_curves, "figures"),

@@ -21,6 +21,7 @@ from dgbench.harness.core.registry import BACKBONES, METHODS
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.plugins.loader import load_named
 from dgbench.harness.results.store import Store
+from dgbench.harness.serving.input_check.summary import InputSummary
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
@@ -70,6 +71,7 @@ class Description(ModelCard):
     from_plugins: dict[Literal["method", "backbone"], str] = Field(default_factory=dict)
     digests: dict[str, str] = Field(default_factory=dict)  # SHA-256 of each file of weights
     origin: Origin
+    training_inputs: InputSummary | None = None
 
 
 class Model(nn.Module):

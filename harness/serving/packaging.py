@@ -25,6 +25,7 @@ from dgbench.harness.core.records import TrialRecord
 from dgbench.harness.core.registry import BACKBONES, METHODS
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.results.store import Store, weights_file
+from dgbench.harness.serving.input_check.exporting import training_summary
 from dgbench.harness.serving.model import (
     DESCRIPTION,
     PLUGINS,
@@ -102,6 +103,7 @@ def write_model(
             draft.write(name, content)
         save_architecture(backbone, kind, Path(draft.location))
         origin.verified_on = verify(Path(draft.location))
+        description.training_inputs = training_summary(record.spec, Path(draft.location))
         draft.write(DESCRIPTION, description.model_dump_json(indent=2).encode())
         destination.delete(TRUNK_WEIGHTS)
         for name in ARCHITECTURE_FOLDERS:

@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 def assert_predicts_as_before(model, name):
     inputs = STORED / ("pictures" if name == "images" else "new.csv")
-    found = predict(model, inputs).drop(columns="input")
+    found = predict(model, inputs).drop(columns=["input", "unusual"], errors="ignore")
     expected = pd.DataFrame(PREDICTIONS[name])
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-5, atol=1e-6)
 

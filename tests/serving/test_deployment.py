@@ -184,7 +184,7 @@ def test_lists_of_texts_are_labelled_and_an_empty_one_is_named(tmp_path, tiny_te
     assert predict(tmp_path / "model", texts)["label"].tolist() == pytest.approx([9, 1], abs=1)
     assert "empty" not in caplog.text
     assert len(predict(tmp_path / "model", ["good", " "])) == 2
-    assert "A text is empty" in caplog.text
+    assert "'text' is empty in 1 of 2 rows" in caplog.text
     with pytest.raises(InputError, match="takes text for each input"):
         predict(tmp_path / "model", [("good", "bad")])
 

@@ -73,7 +73,10 @@ def test_predicting_a_held_out_table_gives_the_reported_accuracy(tabular, tmp_pa
     predictions = predict(tmp_path / "model", tmp_path / "new.csv")
     assert table[method, "c"] == origin["target_accuracy"]["c"]
     assert 50 < table[method, "c"] == accuracy(predictions, target["label"])
-    assert list(predictions) == ["input", "label", "p(=1+1)", "p(size 2)", "p(size 10)"]
+    assert list(predictions) == ["input", "label", "p(=1+1)", "p(size 2)", "p(size 10)", "unusual"]
+    assert list(predictions["unusual"] == "ward unseen") == list(
+        target["ward"].astype(str) == "102"
+    )
     assert predictions["input"][0] == "new.csv, line 2"
 
 

@@ -12,6 +12,7 @@ from dgbench.harness.core.dataset import MAX_CATEGORIES, Rows
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.check.counts import CountedData
 from dgbench.harness.data.coded_table import Mask
+from dgbench.harness.data.duplicates.sketches import FEWEST_VALUES
 from dgbench.harness.data.encoding import CategoricalColumn, NumericColumn, distinct_names
 from dgbench.harness.data.messages import listed, quoted, some_names
 from dgbench.harness.data.outliers import Values, is_code
@@ -29,6 +30,7 @@ TITLES = {
     "codes": "Codes for a missing value",
     "unseen": "Categories that training never sees",
     "empty": "Values that a held-out domain lacks",
+    "stuck": "Measurements that have one value in a whole domain",
     "tamed": "Values that a held-out domain has on another scale",
     "far": "Values far from all others",
     "constant": "Values that vary only outside the sources",
@@ -102,6 +104,7 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", rows: Rows) -> Foun
         result = "It counts as missing." if standardize else "List it in `missing`."
         yield "codes", f"has {_cells(data, written, coded, show)}, a code for no value. {result}"
     yield from _emptiness(data, gaps)
+    yield from _stuck(data, values)
     if not standardize:
         return
     if (tamed := _tamed_domains(data, values)).any():
@@ -121,6 +124,30 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", rows: Rows) -> Foun
         state = "empty" if gaps[data.taught].all() else "constant"
         cells = _cells(data, values, new, show)
         yield "constant", f"is {state} in the sources, so models ignore it. It has {cells}."
+
+
+def _stuck(data: CountedData, values: Values) -> Found:
+    """A measurement's lowest or highest value in all of a domain, as where 0 stands for none."""
+    sizes, known = data.counts.sum(axis=1), values[~np.isnan(values)]
+    if len(np.unique(known[:: len(known) // SAMPLE + 1])) < FEWEST_VALUES:
+        return
+    for end in known.min(), known.max():
+        counts = _by_domain(data, values == end)
+        share = (counts.sum() - counts) / np.maximum(sizes.sum() - sizes, 1)
+        is_found = data.is_used & (counts >= EMPTY_SHARE * sizes)
+        is_found &= bdtrc(counts - 1, sizes, share) < BY_CHANCE
+        if is_found.any() and _varies_within_domains(data, values):
+            yield (
+                "stuck",
+                f"is {end:.10g} in {counts[is_found].sum():,} of the {sizes[is_found].sum():,} "
+                f"rows of {_domains(data, is_found)}. If that stands for no value, empty those "
+                "cells, or list the column in `drop_columns`.",
+            )
+
+
+def _varies_within_domains(data: CountedData, values: Values) -> bool:
+    """Unlike a hospital's number of beds."""
+    return bool(pd.Series(values).groupby(data.coded.domains).nunique().max() >= FEWEST_VALUES)
 
 
 def _tamed_domains(data: CountedData, values: Values) -> Mask:

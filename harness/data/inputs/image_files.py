@@ -31,6 +31,7 @@ from dgbench.harness.data.encoding import RawRows
 from dgbench.harness.data.inputs.images import THUMBNAIL_SIZE, Images, as_png, size_problem
 from dgbench.harness.data.inputs.modality import Defects, Encoded, NewInputs
 from dgbench.harness.data.messages import listed, locate
+from dgbench.harness.data.plain_features import of_images
 from dgbench.harness.readers.cpus import usable_cpus
 from dgbench.harness.readers.images.decoding import DECODER, read_image
 from dgbench.harness.readers.images.embedded import is_cached_image
@@ -150,6 +151,9 @@ class ImagesOnDisk(Images[ImageFiles]):
     def contents(self) -> Iterable[bytes]:
         return map(str.encode, self._digests)
 
+    def plain_features(self, rows: Indices) -> NDArray[np.float32]:
+        return of_images(self._decoded(rows))
+
     def for_frozen(self, family: BackboneFamily, threads: int) -> NDArray[Any]:
         """Not through the pixel cache: each is needed once, and as the backbone frames it."""
         framing = framing_of(family.backbone)
@@ -172,9 +176,11 @@ class ImagesOnDisk(Images[ImageFiles]):
 
     def _miniatures_of(self, rows: Indices) -> list[NDArray[np.uint8]]:
         if unseen := [row for row in rows if self._digests[row] not in self._miniatures]:
-            source = open_images(self.inputs, min(usable_cpus(), MOST_THREADS))
-            chunks = np.array_split(unseen, -(-len(unseen) // CHUNK))
-            for chunk in counted(chunks, "batches compared"):
-                for row, image in zip(chunk, source[chunk], strict=True):
-                    self._view(self._digests[row], image)
+            for row, image in zip(unseen, self._decoded(np.array(unseen)), strict=True):
+                self._view(self._digests[row], image)
         return [self._miniatures[self._digests[row]] for row in rows]
+
+    def _decoded(self, rows: Indices) -> Iterator[NDArray[np.uint8]]:
+        source = open_images(self.inputs, min(usable_cpus(), MOST_THREADS))
+        for chunk in counted(np.array_split(rows, -(-len(rows) // CHUNK)), "batches compared"):
+            yield from source[chunk]

@@ -31,6 +31,7 @@ from dgbench.harness.data.inputs.modality import (
     Request,
 )
 from dgbench.harness.data.inputs.new_images import image_batches, named_images
+from dgbench.harness.data.plain_features import of_images
 from dgbench.harness.readers.images.framing import framing_of
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ THUMBNAIL_SIZE = 64
 class Images(Freezable[Given]):
     kind = ImageArray.kind
     to_check = "the dataset's image_size and the backbone's options"
+    plain_by = "their colours and edges"
 
     def exact_copies(self, labels: NDArray[Any]) -> tuple[Indices, Indices]:
         digests = [hashlib.sha256(content).digest() for content in self.contents()]
@@ -117,6 +119,9 @@ class ImagesInMemory(Images[ImageArray]):
 
     def contents(self) -> Iterable[bytes]:
         return (image.tobytes() for image in self.inputs.pixels)
+
+    def plain_features(self, rows: Indices) -> NDArray[np.float32]:
+        return of_images(self.inputs.pixels[row] for row in rows)
 
     def for_frozen(self, family: BackboneFamily, threads: int) -> NDArray[Any]:
         framing, pixels = framing_of(family.backbone), self.inputs.pixels

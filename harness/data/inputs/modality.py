@@ -65,6 +65,7 @@ class NamedBatches:
     batches: Callable[[Sequence[Indices]], Iterable[NDArray[Any]]]  # stored inputs, by places
     ids: dict[str, Any] = field(default_factory=dict)
     batch_size: int = 64
+    frame: pd.DataFrame | None = None  # of a table: the model's columns, as they were read
 
 
 class Modality(ABC, Generic[Given]):
@@ -194,6 +195,8 @@ class Modality(ABC, Generic[Given]):
 class Freezable(Modality[Given]):
     """Inputs that a frozen backbone can turn into features, as nothing is fitted to them."""
 
+    plain_by: ClassVar[str]  # what `plain_features` measures
+
     @property
     @abstractmethod
     def shape(self) -> list[int]:
@@ -206,6 +209,10 @@ class Freezable(Modality[Given]):
     @abstractmethod
     def contents(self) -> Iterable[bytes]:
         """All that decides each one's features."""
+
+    @abstractmethod
+    def plain_features(self, rows: Indices) -> NDArray[np.float32]:
+        """By which they are compared where no backbone gives features."""
 
     def lengths(self) -> Indices:
         """Inputs of like length are batched together, to pad little."""

@@ -1,6 +1,5 @@
 """Rows of numbers, categories and texts."""
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -25,19 +24,16 @@ from dgbench.harness.data.duplicates.exact import Hashes, cell_hashes, first_equ
 from dgbench.harness.data.duplicates.near import NEIGHBOURS
 from dgbench.harness.data.duplicates.rows import near_rows
 from dgbench.harness.data.duplicates.texts import first_words, near_texts
-from dgbench.harness.data.encoding import CategoricalColumn, RawRows, RowEncoder
+from dgbench.harness.data.encoding import RawRows, RowEncoder
 from dgbench.harness.data.inputs.frames import FrameInputs, NewTable, read_columns, text_frame
 from dgbench.harness.data.inputs.modality import Convert, Encoded, NamedBatches, NewInputs, Request
 from dgbench.harness.data.messages import some_names
-from dgbench.harness.readers.tables.format import some
 
 if TYPE_CHECKING:
     import torch
 
 MOST_CELLS = 2**24  # in a chunk of rows
 RARE = 3  # rows with one text. More of them share a product or a template, and are no copies
-
-log = logging.getLogger("dgbench")
 
 
 class RowInputs(FrameInputs[Rows]):
@@ -176,7 +172,9 @@ class RowInputs(FrameInputs[Rows]):
         table = read_rows(card, source, request.id_column)
         gather = RowEncoder.model_validate(card.preprocessing["encoder"]).stored(table.frame)
         size = cls.chunk_size(card.shape, on_gpu=False)
-        return NamedBatches(table.names, lambda places: map(gather, places), table.ids, size)
+        return NamedBatches(
+            table.names, lambda places: map(gather, places), table.ids, size, table.frame
+        )
 
     @classmethod
     def as_frame(cls, card: ModelCard, items: Iterable[Any]) -> pd.DataFrame:
@@ -190,16 +188,4 @@ class RowInputs(FrameInputs[Rows]):
 
 def read_rows(card: ModelCard, source: Path, id_column: str | None) -> NewTable:
     encoder = RowEncoder.model_validate(card.preprocessing["encoder"])
-    table = read_columns(card, source, {c.name: c.kind for c in encoder.columns}, id_column)
-    if empty := [str(name) for name, cells in table.frame.items() if cells.isna().all()]:
-        log.warning("These columns are wholly empty, and count as missing: %s.", some(empty))
-    for column in encoder.columns:
-        if isinstance(column, CategoricalColumn) and (
-            unseen := column.unseen(table.frame[column.name])
-        ):
-            log.warning(
-                "Column '%s' has categories that training never saw, taken as missing: %s.",
-                column.name,
-                some(map(repr, unseen)),
-            )
-    return table
+    return read_columns(card, source, {c.name: c.kind for c in encoder.columns}, id_column)

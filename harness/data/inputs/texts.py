@@ -1,7 +1,6 @@
 """Texts, or pairs of texts."""
 
 import json
-import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -21,16 +20,15 @@ from dgbench.harness.data.duplicates.texts import first_words, near_texts
 from dgbench.harness.data.encoding import RawRows
 from dgbench.harness.data.inputs.frames import FrameInputs, read_columns, text_frame
 from dgbench.harness.data.inputs.modality import Encoded, Freezable, NamedBatches, Request
-from dgbench.harness.readers.tables.format import some
+from dgbench.harness.data.plain_features import of_texts
 
 SPREAD, LONGEST = 1000, 100  # texts among which the hardest are looked for
 CHARACTERS_A_TOKEN = 4
 
-log = logging.getLogger("dgbench")
-
 
 class TextInputs(FrameInputs[Texts], Freezable[Texts]):
     kind = Texts.kind
+    plain_by = "their words, script and length"
     to_check = (
         "that it is a text encoder, that its tokenizer is its own, and that it takes the "
         "dataset's max_tokens"
@@ -102,6 +100,9 @@ class TextInputs(FrameInputs[Texts], Freezable[Texts]):
     def contents(self) -> Iterable[bytes]:
         return (json.dumps(texts).encode() for texts in zip(*self._columns(), strict=True))
 
+    def plain_features(self, rows: Indices) -> NDArray[np.float32]:
+        return of_texts(self.inputs.frame.iloc[rows])
+
     def lengths(self) -> Indices:
         return np.asarray(sum(texts.str.len().to_numpy(np.int64) for texts in self._columns()))
 
@@ -113,15 +114,14 @@ class TextInputs(FrameInputs[Texts], Freezable[Texts]):
         saved = request.card.preprocessing
         kinds = dict.fromkeys(saved["columns"], "text")
         table = read_columns(request.card, source, kinds, request.id_column)
-        if (empty := (table.frame == "").any(axis=1)).any():
-            where = (name for name, is_empty in zip(table.names, empty, strict=True) if is_empty)
-            log.warning("A text is empty at %s, so its label means little.", some(where))
 
         def tokens(at: Indices) -> NDArray[np.int32]:
             batch = request.family.tokenize(Texts(table.frame.iloc[at], saved["max_tokens"]))
             return np.array(batch[:, :, : max(batch[:, 1].sum(1).max(), 1)])
 
-        return NamedBatches(table.names, lambda places: map(tokens, places), table.ids)
+        return NamedBatches(
+            table.names, lambda places: map(tokens, places), table.ids, frame=table.frame
+        )
 
     @classmethod
     def as_frame(cls, card: ModelCard, items: Iterable[Any]) -> pd.DataFrame:

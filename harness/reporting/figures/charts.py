@@ -11,7 +11,7 @@ from statistics import median
 import pandas as pd
 
 from dgbench.harness.reporting.figures import Description, axes
-from dgbench.harness.reporting.figures.style import GREY, PALETTE, THEME, Style, Styles
+from dgbench.harness.reporting.figures.style import GREY, INK, PALETTE, THEME, Style, Styles
 
 WIDTH = 380
 FAR = 6  # times the usual difference; one further out would squeeze the rest together
@@ -188,6 +188,33 @@ def regions(
     for axis in (x, y):
         axis["axis"]["grid"] = False
     return _chart(title, areas, [method], [area, dot], encoding=encoding, height=260)
+
+
+def domain_map(
+    title: str, table: pd.DataFrame, order: list[str], methods: list[str]
+) -> Description:
+    """Columns: domain, x, y, is_centre. Of many domains, only centres, and the first are named."""
+    if is_few := len(order) <= COLOURS:
+        styles = {name: Style(place) for place, name in enumerate(order)}
+        colour = {"field": "domain", "legend": _legend(order)} | _scale(order, styles, "colour")
+    else:
+        table = table.assign(place=table["domain"].map(order.index))[table["is_centre"]]
+        colour = {"field": "place", "type": "quantitative", "legend": None}
+        colour["scale"] = {"range": [PALETTE[0], PALETTE[1]]}
+    x, y = (axes.around(None, table[name]) | {"field": name, "axis": None} for name in "xy")
+    dot = {"type": "point", "filled": True}
+    layers = [
+        _where("!datum.is_centre") | {"mark": dot | {"size": 18, "opacity": 0.4}},
+        _where("datum.is_centre")
+        | {"mark": dot | {"size": 200 if is_few else 50, "opacity": 1, "stroke": INK}},
+    ]
+    layers = [layer | {"encoding": {"color": colour}} for layer in layers]
+    if not is_few:
+        names = {"mark": {"type": "text", "dy": -10, "fontSize": 10, "limit": 90}}
+        named = {"data": _data(table[:COLOURS]), "encoding": {"text": {"field": "domain"}}}
+        layers.append(names | named)
+    encoding = {"x": x, "y": y, "tooltip": {"field": "domain"}}
+    return _chart(title, table, methods, layers, encoding=encoding, height=280)
 
 
 def _chart(

@@ -7,6 +7,7 @@ from itertools import chain
 
 from rich.cells import cell_len
 
+from dgbench.harness.reporting import shift
 from dgbench.harness.reporting.formats import terminal
 from dgbench.harness.reporting.report import Report
 from dgbench.harness.reporting.sections import Document
@@ -21,7 +22,10 @@ from dgbench.harness.results.leaderboard import Leaderboard
 
 HEIGHT = 24 - 3  # the page's path follows, and then the prompt
 # Each of these is cut in turn, down to that many, until the whole fits.
-CUTS = ("warnings", 1), ("rows", 5), ("datasets", 1), ("warnings", 0), ("rows", 3)
+CUTS = (
+    *(("warnings", 1), ("rows", 5), ("shifts", 1), ("datasets", 1)),
+    *(("shifts", 0), ("warnings", 0), ("rows", 3)),
+)
 
 
 def render(report: Report, width: int | None, colour: bool) -> str:
@@ -32,13 +36,16 @@ def render(report: Report, width: int | None, colour: bool) -> str:
     said += notes.on_report(report)
     reference = table.board and report.references.get(table.board)
     won_back = [Line(text)] if reference and (text := finding(reference, table.metric)) else []
-    sizes = {"warnings": min(len(said), 6), "rows": min(len(order), 12), "datasets": 3}
+    shifts = shift.largest(report, table.board.dataset) if table.board else []
+    sizes = {"warnings": min(len(said), 6), "rows": min(len(order), 12), "datasets": 3, "shifts": 2}
 
     def shown(colour: bool) -> str:
         own = table.only(sorted(order[: sizes["rows"]]))
         own = replace(own, notes=list(fields.footnotes(own.columns)))
         document = Document([own], openings[: sizes["datasets"]])
-        lines = won_back + [Line(text, "warning") for text in said[: sizes["warnings"]]]
+        differ = " ".join(shifts[: sizes["shifts"]])
+        lines = won_back + [Line(f"The domains differ: {differ}")] * bool(differ)
+        lines += [Line(text, "warning") for text in said[: sizes["warnings"]]]
         counts = {"dataset": len(openings), "row": len(order), "warning": len(said)}
         left = {"column": hidden} | {noun: n - sizes[f"{noun}s"] for noun, n in counts.items()}
         if more := [words.count(n, f"more {noun}") for noun, n in left.items() if n > 0]:

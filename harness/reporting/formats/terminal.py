@@ -37,8 +37,9 @@ def render(document: Document, width: int | None, colour: bool) -> str:
         for place, grid in enumerate(_grids(table, console.width)):
             console.line(place > 0)
             console.print(grid)
-        for line in (table.legend("*", "~"), *table.notes):
-            console.print(Text(one_line(line), "dim"))
+        console.print(Text(one_line(table.legend("*", "~")), "dim"))
+        for line in map(one_line, table.notes):  # those on a shift are its findings
+            console.print(Text(f"\n{line}") if table.kind == "shift" else Text(line, "dim"))
         console.print()
     if document.notes:
         console.print(Text("Notes", "bold"))

@@ -46,6 +46,18 @@ def test_what_only_a_source_has_or_lacks_is_no_finding(table):
     assert inspect(table, targets=["a"]).warnings == []
 
 
+def test_a_measurement_that_is_0_in_a_whole_domain_is_named_and_a_domains_own_number_is_not(table):
+    table["level"] += 10
+    table.loc[200:, "level"] = 0
+    for targets in "each", ["a"]:
+        assert (
+            "'level' is 0 in 100 of the 100 rows of 'c'"
+            in inspect(table, targets=targets).warnings[0]
+        )
+    table["domain"] = table["level"] = np.repeat(range(30), 10)
+    assert not any("'level'" in warning for warning in inspect(table).warnings)
+
+
 def test_a_column_that_training_cannot_use_is_named(table):
     table["dose"] = [0.3, 0.1 + 0.2] * 100 + [0.4] * 100
     (warning,) = inspect(table, targets=["c"]).warnings

@@ -1,0 +1,112 @@
+"""What an export keeps of its training inputs: counts, rounded ranges and averages, and no row."""
+
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from dgbench.harness.data.cache.features import Vectors
+from dgbench.harness.data.coded_table import Mask
+from dgbench.harness.data.outliers import Values
+
+FEWEST = 20  # values that a range is made from
+TAIL = 5, 20  # the fewest and the most values at or beyond each end of a range
+LIGHTEST_TAIL = 0.2  # even a bounded column is taken to fall off no faster than a fifth power
+MARGIN = 0.1  # of its width
+AXES, FOR_AN_AXIS = 32, 8  # of a subspace; examples
+
+
+class Range(BaseModel):
+    """Where nearly all values lie, and how fast they thin out beyond that."""
+
+    low: float
+    high: float
+    values: int  # that it was made from
+    tails: tuple[float, float]  # Hill's estimate below and above: the larger, the heavier
+
+    @classmethod
+    def fit(cls, values: Values) -> Self | None:
+        known = np.sort(values[np.isfinite(values)])
+        if len(known) < FEWEST:
+            return None
+        count = _in_tail(len(known))
+        low, high = float(known[count]), float(known[-count - 1])
+        if low == high:
+            return cls(low=low, high=high, values=len(known), tails=(0, 0))
+        beyond = low - known[:count], known[-count:] - high
+        below, above = (np.log1p(2 * gaps / (high - low)).mean() for gaps in beyond)
+        # Outwards, to two digits of the width, so that an end is nobody's own value.
+        digits = 1 - math.floor(math.log10(high - low))
+        return cls(
+            low=round(math.floor(low * 10.0**digits) / 10.0**digits, digits),
+            high=round(math.ceil(high * 10.0**digits) / 10.0**digits, digits),
+            values=len(known),
+            tails=(round(max(below, LIGHTEST_TAIL), 2), round(max(above, LIGHTEST_TAIL), 2)),
+        )
+
+    def excludes(self, values: Values) -> Mask:
+        """With a margin, as training had a few beyond its ends too. None crosses zero."""
+        margin = MARGIN * (self.high - self.low) or 1e-6 * abs(self.high)
+        low = max(self.low - margin, 0) if self.low >= 0 else self.low - margin
+        return (values < low) | (values > self.high + margin)
+
+    def chances(self, values: Values) -> Values:
+        """For each, that a value like training's lies as far out, if the tails are Pareto's."""
+        if self.low == self.high:
+            return np.ones(len(values))
+        count, tail = _in_tail(self.values), np.where(values < self.low, *self.tails)
+        beyond = np.fmax(np.fmax(self.low - values, values - self.high), 0)
+        steps = np.log1p(2 * beyond / (self.high - self.low)) / tail
+        share = 2 * (count + 1) / (self.values + 1)
+        return np.where(self.excludes(values), share * (1 + steps / count) ** -count, 1)
+
+
+class Subspace(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+    """Probabilistic PCA. Its arrays are float32 and float16, as bytes."""
+
+    centre: bytes
+    axes: bytes
+    variances: list[float]  # along each axis, and last in any other direction
+
+    @classmethod
+    def fit(cls, vectors: Vectors) -> Self:
+        count, width = vectors.shape
+        centre, kept = vectors.mean(axis=0), min(AXES, count // FOR_AN_AXIS, width // 2)
+        _, lengths, axes = np.linalg.svd(vectors - centre, full_matrices=False)
+        variances = np.square(lengths.astype(float)) / count
+        variances = np.append(variances[:kept], variances[kept:].sum() / (width - kept))
+        variances += 1e-4 * variances.mean() or 1
+        return cls(
+            centre=centre.astype("<f4").tobytes(),
+            axes=axes[:kept].astype("<f2").tobytes(),
+            variances=[float(f"{variance:.3g}") for variance in variances],
+        )
+
+    def distances(self, vectors: Vectors) -> Values:
+        """Mahalanobis's."""
+        gaps = vectors - np.frombuffer(self.centre, "<f4")
+        axes = np.frombuffer(self.axes, "<f2").reshape(-1, gaps.shape[1]).astype(np.float32)
+        along = gaps @ axes.T
+        gaps -= along @ axes
+        squares = np.column_stack([np.square(along), np.einsum("ij,ij->i", gaps, gaps)])
+        return np.asarray(np.sqrt((squares / self.variances).sum(axis=1)))
+
+
+class Usual(BaseModel):
+    """Of a column, or of the distances in a subspace."""
+
+    examples: float  # of which linked ones count as one
+    counts: dict[str, float]  # of those that were empty, unseen or out of range
+    range: Range | None = None
+    subspace: Subspace | None = None
+
+
+class InputSummary(BaseModel):
+    columns: dict[str, Usual]
+    features: dict[str, Usual]
+    linked: float  # how many examples share a typical one's split group or object
+
+
+def _in_tail(values: int) -> int:
+    return int(np.clip(values // 40, *TAIL))

@@ -1,0 +1,1 @@
+"""How a dataset's domains differ. It looks at targets, so nothing that trains or chooses may."""
