@@ -40,6 +40,8 @@ def code(values):
 def as_yaml(value):
     if isinstance(value, list):
         return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, str) and "{" in value:
+        return f'"{value}"'
     if isinstance(value, float):
         return np.format_float_positional(value, 4, fractional=False, trim="-")
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -123,6 +125,7 @@ def needs(cls):
         "augmented images": has.other_view,
         "trainable features": has.trainable_features,
         "a pretrained backbone": has.pretrained,
+        "a text encoder": cls.train_keys(cls.Settings()).get("head") == "text",
         "a search": has.trials > 1,
     }
     return [need for need, applies in wanted.items() if applies]

@@ -64,6 +64,19 @@ class TransformersFamily(BackboneFamily):
     def config(self) -> Any:
         return self.load("AutoConfig")
 
+    @functools.cached_property
+    def tokenizer(self) -> Any:
+        def has_words(tokenizer: Any) -> bool:
+            """From a config alone, transformers makes one that reads every word as unknown."""
+            return len(tokenizer) > len(tokenizer.all_special_tokens)
+
+        if not has_words(tokenizer := self.load("AutoTokenizer", has_words)):
+            raise InputError(
+                f"The {self.noun} '{self.backbone.name}' has no tokenizer. Save its tokenizer "
+                "with it."
+            )
+        return tokenizer
+
     def load(
         self, auto_class: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
     ) -> Any:

@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from dgbench.harness.backbones.built_in import dense_layers
 from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.lora import add_lora
+from dgbench.harness.backbones.text_head import ImageEmbedding
 from dgbench.harness.backbones.weight_files import load_weights
-from dgbench.harness.core.backbone import BackboneFamily
+from dgbench.harness.core.backbone import BackboneFamily, Trunk
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.method import Network
+from dgbench.harness.core.records import TextHead
 from dgbench.harness.core.registry import BACKBONES
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.identity.pins import verify_files
@@ -59,12 +61,26 @@ class Normalize(nn.Module):
         return (x - self.mean) / self.std
 
 
+class Residual(nn.Module):
+    """Layers whose output is added to their input, and starts at zero."""
+
+    def __init__(self, layers: Trunk, n_inputs: int) -> None:
+        super().__init__()
+        self.layers, self.back = layers.module, nn.Linear(layers.n_features, n_inputs, bias=False)
+        nn.init.zeros_(self.back.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        change: Tensor = self.back(self.layers(x))
+        return x + change
+
+
 def build_network(
     backbone: Backbone,
     kind: InputKind,
     shape: Sequence[int],
     n_classes: int,
     precision: str = "float32",
+    text_head: TextHead | None = None,
 ) -> Network:
     """A network for inputs of `shape`. Images go in as floats in [0, 1].
 
@@ -72,12 +88,18 @@ def build_network(
     """
     if backbone.frozen:
         layers = dense_layers(shape, backbone.width, backbone.depth)
+        if text_head and backbone.depth:
+            layers = Trunk(Residual(layers, shape[0]), shape[0])
         features = Features(layers.module, backbone.dropout, "float32", layers.n_features)
         head_layers = 1
     else:
         family = family_of(backbone, kind)
         features, head_layers = build_features(family, shape, precision), family.head_layers
     width = features.n_features
+    if text_head:
+        embedding = ImageEmbedding(width, text_head.projected)
+        width = embedding.n_features
+        return Network(nn.Sequential(features, embedding), nn.Linear(width, n_classes), width)
     last = nn.Linear(width, n_classes)
     hidden = [nn.Linear(width, width) for _ in range(head_layers - 1)]
     return Network(features, nn.Sequential(*hidden, last) if hidden else last, width)

@@ -49,16 +49,18 @@ def default_image_size(backbone: Backbone) -> int | None:
 
 
 def backbone_warnings(backbone: Backbone, kind: InputKind, image_size: int | None) -> list[str]:
+    family = family_of(backbone, kind)
+    found = family.warnings()
     if backbone.pretrained or backbone.weights:
-        expected = family_of(backbone, kind).image_size()
+        expected = family.image_size()
         if image_size and expected and image_size <= FAR_SMALLER * expected:
-            return [
+            found.append(
                 f"it expects images of {expected} px and gets {image_size} px, which can cost "
                 f"many points. Set the dataset's image_size to {expected}."
-            ]
+            )
     elif backbone.frozen or backbone.lora:
-        return ["its weights are random, and stay so. Give it `weights`, or a pretrained one."]
-    return []
+        found.append("its weights are random, and stay so. Give it `weights`, or a pretrained one.")
+    return found
 
 
 def _is_trained_by_name(family: BackboneFamily) -> bool:

@@ -1,10 +1,8 @@
 """Text on a Hugging Face encoder, named by its hub name or its folder."""
 
-import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +14,6 @@ from dgbench.harness.backbones.sentence_models import Dense, SentenceSteps, buil
 from dgbench.harness.backbones.text_encoder import TextEncoder, Windows
 from dgbench.harness.core.backbone import Trunk
 from dgbench.harness.core.dataset import InputKind, Texts
-from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.registry import register_backbone
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.identity.pins import pin_pipeline, verify_files
@@ -102,19 +99,6 @@ class TextModels(TransformersFamily):
     def save(self, folder: Path) -> None:
         self.tokenizer.save_pretrained(folder)
         self.config.save_pretrained(folder)
-
-    @functools.cached_property
-    def tokenizer(self) -> Any:
-        def has_words(tokenizer: Any) -> bool:
-            """From a config alone, transformers makes one that reads every word as unknown."""
-            return len(tokenizer) > len(tokenizer.all_special_tokens)
-
-        if not has_words(tokenizer := self.load("AutoTokenizer", has_words)):
-            raise InputError(
-                f"The text encoder '{self.backbone.name}' has no tokenizer. Save its tokenizer "
-                "with it."
-            )
-        return tokenizer
 
     def _own_limits(self) -> list[int]:
         positions = getattr(self.config, "max_position_embeddings", -1)  # -1: any

@@ -24,7 +24,8 @@ from dgbench.harness.core.settings import Backbone, Settings, Training
 
 INFORMED_FROM = 5  # Optuna's first samples are the random search's
 DEFAULT_DECAYS = [1e-6, 1e-2]
-VALIDATION_KEYS = {"validation_metric", "validation_over"}  # all that a fit without steps reads
+VALIDATION_KEYS = {"validation_metric", "validation_over"}
+FIT_KEYS = {*VALIDATION_KEYS, "precision"}  # all that a fit without steps reads
 LAYER_KEYS = {"width", "depth", "dropout"}
 
 
@@ -195,7 +196,7 @@ def _drop_training(recipe: Recipe) -> None:
     recipe.trains = False
     layers = {f"backbone.{key}" for key in LAYER_KEYS}
     tree = with_values(recipe.tree, {k: v for k, v in recipe.probes()[0].items() if k in layers})
-    tree["train"] = {key: v for key, v in tree["train"].items() if key in VALIDATION_KEYS}
+    tree["train"] = {key: v for key, v in tree["train"].items() if key in FIT_KEYS}
     recipe.tree, recipe.spaces = tree, {key: recipe.spaces[key] for key, _, _ in find_spaces(tree)}
     recipe.defaults = find_defaults(tree) or None
 

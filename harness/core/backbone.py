@@ -69,6 +69,9 @@ class BackboneFamily:
         """Check the settings, and pin what could change. `folder` is the study's."""
         return self.backbone
 
+    def warnings(self) -> list[str]:
+        return []
+
     def local_folder(self) -> Path | None:
         """The folder that a settled name stands for. Ids follow its files."""
         return None

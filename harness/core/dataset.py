@@ -136,6 +136,7 @@ class Dataset(Settings):
     test_folds: int | None = setting(None, ge=2)  # each seed tests another fold of the objects
     scored_on: ScoredPart = "target"  # the latter leaves out the fifth that `oracle` tunes on
     augment: Augmentation = Augmentation()
+    class_names: dict[str, str] = Field({})  # by label, what prompts call a class
     # Planning fills it in for forward targets: every domain in use, the earliest first.
     timeline: SkipJsonSchema[list[str] | None] = Field(None, repr=False)
 

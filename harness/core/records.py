@@ -134,6 +134,13 @@ class Failure(BaseModel):
     fatal: bool = False  # no other trial would fare better, as on a full disk
 
 
+class TextHead(BaseModel):
+    """A head that started from the classes' names."""
+
+    names: dict[str, str]  # what its prompts called each class
+    projected: int | None  # the size of an image's embedding, where a projection gives it
+
+
 class ModelCard(BaseModel):
     """What it takes, beside the spec's backbone, to rebuild the network and feed it."""
 
@@ -142,6 +149,7 @@ class ModelCard(BaseModel):
     label_scale: tuple[float, float] = (0.0, 1.0)  # a regression predicts mean + sd * output
     kind: Literal["images", "rows", "text"]
     shape: list[int]  # of one input
+    text_head: TextHead | None = None
     own_network: bool = False  # whether it takes the method's code to build it
     exportable: bool = True  # whether its weights are all of it
     joint_batch: int | None = None  # it predicts for up to so many examples of one domain together

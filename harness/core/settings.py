@@ -11,6 +11,7 @@ Combination = Literal["average", "pooled", "worst", "p10"]  # of several domains
 ScoredPart = Literal["target", "target_80"]  # whole, or without the fifth that the oracle tunes on
 Sampling = Literal["per_domain", "pooled", "class_balanced", "group_balanced"]
 Diagnostic = Literal["training_error", "irm_penalty", "match_distance"]
+PROMPTS = ["an image of a {}.", "a picture of a {}."]  # neither names a style
 
 
 class Settings(BaseModel):
@@ -75,6 +76,7 @@ class Backbone(Settings):
     frozen: bool = False  # its features are computed once, and cached
     views: int = setting(0, ge=0, le=64)  # augmented copies of each image in that cache
     lora: Lora | None = None
+    prompts: list[str] = Field(PROMPTS, min_length=1)  # for a text head; `{}` is a class's name
     options: dict[str, Any] = Field(default_factory=dict)  # for timm.create_model, or a plugin
     pinned: Pinned = Pinned()
 
@@ -87,6 +89,22 @@ class Backbone(Settings):
     @classmethod
     def _lora_on_or_off(cls, value: Any) -> Any:
         return on_or_off(value)
+
+    @field_validator("prompts", mode="before")
+    @classmethod
+    def _one_prompt_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("prompts")
+    @classmethod
+    def _only_the_class_is_filled_in(cls, prompts: list[str]) -> list[str]:
+        for prompt in prompts:
+            if "{}" not in prompt or "{" in prompt.replace("{}", ""):
+                raise ValueError(
+                    f"'{prompt}' needs {{}} for the class's name, and no other braces, as in "
+                    "'an image of a {}.'"
+                )
+        return prompts
 
     @field_validator("weights", mode="before")
     @classmethod
@@ -113,11 +131,12 @@ class Training(Settings):
     sampling: Sampling = "per_domain"
     domains_per_batch: int | None = setting(None, ge=1)  # None: all
     optimizer: Optimizer = "sgd"
-    lr: float | None = setting(None, gt=0)  # None: the usual one for the optimiser and the backbone
+    lr: float | None = setting(None, gt=0)  # None: the usual one for the optimiser and what trains
     momentum: float = setting(0.9, ge=0, lt=1)  # Nesterov's, for sgd
     weight_decay: float = setting(5e-4, ge=0)
     schedule: Literal["constant", "cosine", "linear"] = "constant"
     warmup: float = setting(0.0, ge=0, lt=1)  # the share of the budget in which the rate rises
+    head: Literal["random", "text"] = "random"  # the latter starts from the classes' names
     head_first: float = setting(0.0, ge=0, lt=1)  # the share in which only the head trains
     freeze_batch_norm: bool = False  # their statistics stay, and their weights train
     weight_averaging: bool = False  # evaluate the running mean of the weights

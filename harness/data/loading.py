@@ -163,7 +163,9 @@ def _load(dataset: Dataset, seed: int) -> _Loaded:
 
 
 def _fingerprint(dataset: Dataset, content: str) -> str:
-    settings = dataset.model_dump(exclude_defaults=True, exclude={*ROLES, "scored_on"})
+    settings = dataset.model_dump(
+        exclude_defaults=True, exclude={*ROLES, "scored_on", "class_names"}
+    )
     return digest([content, to_jsonable_python(_without_paths(settings))])
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from dgbench.harness.core.settings import Backbone, Pinned
 
-ON_TOP = ("dropout", "width", "depth", "frozen", "views")  # no part of a frozen trunk
+ON_TOP = ("dropout", "width", "depth", "frozen", "views", "prompts")  # no part of a frozen trunk
 
 
 def backbone_identity(backbone: Backbone) -> dict[str, Any]:

@@ -45,6 +45,9 @@ def choice_identity(trial: Trial) -> list[str | None]:
     return [
         spec.metric_versions.get(trial.train.validation_metric),
         "past its warm-up" if trial.planned_warmup() else None,
+        digest(names)
+        if trial.train.head == "text" and (names := trial.dataset.class_names)
+        else None,
         f"engine {spec.engine}" if spec.engine > 1 else None,
     ]
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from dgbench.harness.backbones.prompts import check_prompts, unnamed_classes
+from dgbench.harness.backbones.text_head import has_text_encoder
 from dgbench.harness.config.metric_choice import check_metric
 from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.core.dataset import Dataset
@@ -13,6 +15,7 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.core.settings import Backbone, Training
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.loading import load_examples
+from dgbench.harness.data.messages import some_names
 from dgbench.harness.data.splits import Split, make_split
 from dgbench.harness.planning.scenarios import Scenario
 from dgbench.harness.training.sampling import Sampler
@@ -34,9 +37,12 @@ def check_needs(
     for lack in chain(
         _lacks_of_data(needs, scenario, left_out),
         _lacks_of_inputs(needs, scenario, point.backbone),
+        _lacks_of_text_head(scenario, point.backbone) if point.train.head == "text" else (),
         _lacks_of_batches(needs, stage.batches != "domains", point.train) if trains else (),
     ):
         raise Unsuitable(name, *lack)
+    if point.train.head == "text":
+        check_prompts(point.backbone.prompts, scenario.sources, scenario.targets)
     check_metric(point.train.validation_metric, [scenario.task])
     if trains:
         _check_sampling(point.train, scenario)
@@ -119,6 +125,23 @@ def _lacks_of_inputs(needs: Needs, scenario: Scenario, backbone: Backbone) -> It
         yield (
             f"needs a pretrained backbone, and '{backbone.name}' starts from random weights",
             "Name a pretrained one, or give it `weights`.",
+        )
+
+
+def _lacks_of_text_head(scenario: Scenario, backbone: Backbone) -> Iterator[Lack]:
+    starts, title = "starts from the classes' names", f"'{scenario.title}'"
+    if scenario.task == "regression":
+        yield f"{starts}, and {title} is a regression", "Remove `head: text`."
+    if not has_text_encoder(backbone, scenario.kind):
+        yield (
+            f"{starts}, and '{backbone.name}' has no text encoder for images",
+            "Name a whole SigLIP or CLIP with its tokenizer, such as "
+            "google/siglip-base-patch16-224, and give it no `weights`.",
+        )
+    if unnamed := unnamed_classes(scenario.classes, scenario.dataset.class_names):
+        yield (
+            f"{starts}, and {title} has numbers, codes or one name twice: {some_names(unnamed)}",
+            f"Name them in the dataset, as in `class_names: {{'{min(unnamed)}': tabby cat}}`.",
         )
 
 

@@ -199,10 +199,10 @@ def _search_rate(
     with problems.at(*recipe.backbone_at):
         rates = {
             usual_rate(
-                with_method_keys(point.train, recipe.method_class, point).optimizer,
-                backbones.resolve(point.backbone, scenario).backbone,
+                train.optimizer, backbones.resolve(point.backbone, scenario).backbone, train.head
             )
             for point in filter(None, (recipe.point(v, problems) for v in recipe.probes()))
+            for train in [with_method_keys(point.train, recipe.method_class, point)]
             for scenario in scenarios
         }
         if len(rates) == 1:

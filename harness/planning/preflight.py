@@ -12,6 +12,7 @@ from dgbench.harness.backbones.families import family_of
 from dgbench.harness.backbones.hub import first_line
 from dgbench.harness.backbones.lora import check_adapters
 from dgbench.harness.backbones.networks import build_features
+from dgbench.harness.backbones.text_head import zero_shot
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.records import TrialSpec
@@ -33,7 +34,7 @@ def distinct_setups(specs: Iterable[TrialSpec]) -> list[TrialSpec]:
         if (trial := Trial.of(spec)).method.raw_rows == "terms":  # it has no backbone
             continue
         trunk = {key: spec.backbone[key] for key in spec.backbone.keys() - {"dropout", "width"}}
-        setup = digest([spec.fingerprint, trunk, _is_second_order(trial)])
+        setup = digest([spec.fingerprint, trunk, _is_second_order(trial), trial.train.head])
         if setup not in setups or _trains_on_single_examples(trial):
             setups[setup] = spec
     return list(setups.values())
@@ -42,18 +43,20 @@ def distinct_setups(specs: Iterable[TrialSpec]) -> list[TrialSpec]:
 def try_backbone(spec: TrialSpec) -> None:
     trial = Trial.of(spec)
     backbone, examples = trial.backbone, load_examples(trial.dataset, spec.seed)
-    train = make_split(examples.table, trial.dataset, spec.seed).train
+    split = make_split(examples.table, trial.dataset, spec.seed)
     inputs = modality_of(examples.inputs)
     family = family_of(backbone, inputs.kind)
     if not backbone.frozen:
         inputs.fill_cache(torch.get_num_threads())
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         try:
-            batch = torch.from_numpy(inputs.hardest_batch(train, family))
+            batch = torch.from_numpy(inputs.hardest_batch(split.train, family))
             features = build_features(family, batch.shape[1:], announce=log.info)
             shape = list(features.eval()(batch).shape[1:])
             if backbone.lora:
                 check_adapters(features, batch, backbone.name)
+            if trial.train.head == "text":
+                zero_shot(trial, split.classes[:1], batch.device)
         except InputError:
             raise
         except Exception as error:  # a library's or a plugin's, of any kind

@@ -9,9 +9,10 @@ import pandas as pd
 from dgbench.harness.config.reading import Study
 from dgbench.harness.config.schema import StudyEntry
 from dgbench.harness.core.dataset import Dataset, InputKind
-from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.errors import InputError, suggest
 from dgbench.harness.core.index import Finding
 from dgbench.harness.core.match_tables import has_true_matches
+from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.records import Component
 from dgbench.harness.core.settings import Augmentation, TaskKind
 from dgbench.harness.data.check.report import DataReport, inspect_data
@@ -49,6 +50,7 @@ class Scenario:
     has_objects: bool  # that more than one source shows
     sources: list[str]
     targets: list[str]  # empty when testing on the test split
+    classes: tuple[str, ...] = ()  # that the sources have
     image_size: int | None = None  # of what the network gets
     has_texts: bool = False  # alone, or among a table's columns
     text_pairs: bool = False
@@ -135,6 +137,12 @@ def _scenarios(
     roles = Roles(
         dataset, loaded if type(dataset).domains is Dataset.domains else dataset.domains()
     )
+    if dataset.class_names:
+        labels = natural_order(load_examples(dataset, 0).table["label"].astype(str))
+        for label in sorted(dataset.class_names.keys() - labels):
+            raise InputError(
+                f"`class_names` has '{label}', which is no label. {suggest(label, labels)}"
+            )
     content, version = fingerprint(dataset), code_version(type(dataset))
     written = dataset.model_dump(mode="json", include=ROLES) if dataset.generated else {}
     by_size: dict[int, str] = {}
@@ -169,6 +177,7 @@ def _scenarios(
             has_objects=has_objects,
             sources=settled.sources or [],
             targets=targets,
+            classes=tuple(split.classes),
             image_size=inputs.image_size,
             has_texts=inputs.has_texts,
             text_pairs=inputs.are_pairs,

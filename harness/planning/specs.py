@@ -13,7 +13,7 @@ from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.method import Method, Preparation
 from dgbench.harness.core.records import ENGINE_VERSION, Component, Role, TrialSpec
 from dgbench.harness.core.registry import METHODS, METRICS, PREPARATIONS, method_class
-from dgbench.harness.core.settings import Backbone, Scoring, TaskKind, Training
+from dgbench.harness.core.settings import PROMPTS, Backbone, Scoring, TaskKind, Training
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.identity.trials import UNSTATED_RATE, method_version, trial_id
 from dgbench.harness.planning.backbones import ResolvedBackbones
@@ -95,11 +95,12 @@ class SpecMaker:
             preparation = self._spec("preparation", wanted.name, stage, seed, left_out, scored)
 
         if not method.takes_steps:
-            train = Training(precision="float32", **train.model_dump(include=VALIDATION_KEYS))
-            backbone = Backbone(**backbone.model_dump(exclude=LAYER_KEYS, exclude_unset=True))
+            train, backbone = _for_a_fit(method, point, train)
         if (train.domains_per_batch or 0) >= len(scenario.sources) - (left_out is not None):
             train = train.model_copy(update={"domains_per_batch": None})
         backbone = self.backbones.resolve(backbone, scenario).backbone
+        if train.head != "text":  # so that other prompts leave it its id
+            backbone = backbone.model_copy(update={"prompts": PROMPTS})
         if method.takes_steps and train.epochs:
             train = with_rate(train, backbone)
         else:
@@ -137,6 +138,18 @@ class SpecMaker:
 def with_method_keys(train: Training, method: type[Method], point: Point) -> Training:
     own_keys = method.train_keys(point.method)
     return Training(**train.model_dump() | own_keys) if own_keys else train
+
+
+def _for_a_fit(method: type[Method], point: Point, train: Training) -> tuple[Training, Backbone]:
+    """Only what a method without steps reads. It shares the other rows' frozen features."""
+    head = method.train_keys(point.method).get("head", "random")
+    keys = point.backbone.model_dump(exclude=LAYER_KEYS, exclude_unset=True)
+    if head == "text" and "rows" in method.needs(point.method).inputs:
+        # It trains no backbone, so it can have the model's own pipeline, computed once.
+        keys |= {"frozen": True, "lora": None, "depth": 0}
+    precision = train.precision if keys.get("frozen") else "float32"
+    own = Training(head=head, precision=precision, **train.model_dump(include=VALIDATION_KEYS))
+    return own, Backbone(**keys)
 
 
 def _own_keys(wanted: Preparation) -> dict[str, Any]:

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from dgbench.harness.config.document import RIVAL_BUDGET, Location
 from dgbench.harness.config.reading import Study
-from dgbench.harness.config.recipes import INFORMED_FROM, LAYER_KEYS, VALIDATION_KEYS, Point, Recipe
+from dgbench.harness.config.recipes import (
+    FIT_KEYS,
+    INFORMED_FROM,
+    LAYER_KEYS,
+    VALIDATION_KEYS,
+    Point,
+    Recipe,
+)
 from dgbench.harness.config.schema import Search
 from dgbench.harness.core.settings import Augmentation
 from dgbench.harness.data.loading import load_examples
@@ -63,8 +70,16 @@ def _of_row(study: Study, setup: Setup, point: Point) -> Iterator[Verdict]:
     recipe, idle = setup.recipe, _idle_training(setup.scenario, point)
     idle |= dict.fromkeys(recipe.method_class.train_keys(point.method), "the method sets it")
     no_steps = None if recipe.trains else "the method takes no gradient steps"
+    from_text = (dict(point.train) | recipe.method_class.train_keys(point.method))["head"] == "text"
+    always_read = FIT_KEYS if point.backbone.frozen or from_text else VALIDATION_KEYS
+    no_text = None if from_text else "no method starts from the classes' names"
+    if "prompts" in recipe.backbone.settings:
+        yield (*recipe.backbone_at, "prompts"), no_text
+    for position, entry in enumerate(study.config.datasets):
+        if entry.title == setup.scenario.title and "class_names" in entry.settings:
+            yield ("datasets", position, "class_names"), no_text
     for key in recipe.method.train | study.config.train:
-        reason = None if key in VALIDATION_KEYS else no_steps or idle.get(key)
+        reason = None if key in always_read else no_steps or idle.get(key)
         if key in recipe.method.train:
             yield (*recipe.method_at, "train", key), reason
         if key in study.config.train:

@@ -142,7 +142,9 @@ def blank_network(description: Description, backbone: Backbone) -> Network:
         kind, inputs = "rows", [len(description.preprocessing["frozen"]["centre"])]
     n_outputs = len(description.classes) or 1
     with torch.random.fork_rng(devices=[]):
-        network = build_network(backbone, kind, inputs, n_outputs, description.precision)
+        network = build_network(
+            backbone, kind, inputs, n_outputs, description.precision, description.text_head
+        )
         if method is None:
             return network
         owner = METHODS[method.name]

@@ -19,7 +19,12 @@ from dgbench.harness.core.settings import TaskKind
 from dgbench.harness.results.store import Store
 from dgbench.harness.serving.model import load_model
 from dgbench.harness.testing.replay import check_replays
-from dgbench.harness.testing.toy_task import DATASET, small_backbone, toy_task_registered
+from dgbench.harness.testing.toy_task import (
+    DATASET,
+    small_backbone,
+    small_clip,
+    toy_task_registered,
+)
 from dgbench.harness.training.loop import Loop
 
 # On the held-out domain.
@@ -36,16 +41,16 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
     method = {"methods": [{"name": name, **settings}], "plugins": [str(path) for path in plugins]}
     with tempfile.TemporaryDirectory() as scratch, toy_task_registered():
         folder = Path(scratch)
-        method_class, needs = _class_and_needs(method)
-        kind = _simplest_kind(needs)
-        backbone = small_backbone(kind, folder / "encoder", needs.pretrained)
+        method_class, needs, from_text = _class_and_needs(method)
+        kind, place = "images" if from_text else _simplest_kind(needs), folder / "encoder"
+        backbone = small_clip(place) if from_text else small_backbone(kind, place, needs.pretrained)
         n_sources = max(3, needs.sources, needs.fewest_domains_per_batch)
 
         def train(task: TaskKind, *, awkward: bool, steps: int) -> tuple[TrialRecord, Store]:
             data = {"kind": kind, "n_sources": n_sources, "awkward": awkward, "task": task}
             budget = {"steps": steps, "batch_size": max(17, needs.batch_size), "lr": RATES[task]}
             study = {
-                "datasets": [{"name": DATASET, "targets": ["target"], **data}],
+                "datasets": [{"name": DATASET, "targets": ["target"], "worded": from_text, **data}],
                 "backbones": [backbone],
                 "metrics": [PASS_MARKS[task][0]],
                 "train": budget if method_class.takes_steps else {},
@@ -60,7 +65,8 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
 
         for task in needs.tasks:
             record, _ = train(task, awkward=False, steps=100)
-            if not method_class.ignores_inputs:
+            # Untrained, a random CLIP knows nothing.
+            if not (method_class.ignores_inputs or (from_text and not method_class.takes_steps)):
                 _check_learnt(record, task)
         record, store = train(needs.tasks[0], awkward=True, steps=12)
         for preparation in record.spec.chain()[1:]:
@@ -70,12 +76,14 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
             _check_export(loop, store, settings.get("label", name), folder / "model")
 
 
-def _class_and_needs(method: dict[str, Any]) -> tuple[type[Method], Needs]:
+def _class_and_needs(method: dict[str, Any]) -> tuple[type[Method], Needs, bool]:
     """Reading a study loads the plugins, and names any mistake in the settings."""
     data = {"name": DATASET, "kind": "rows", "n_sources": 1, "awkward": False}
     (recipe,) = read_study({"datasets": [data], "backbones": ["mlp"], **method}).recipes
     cls = recipe.method_class
-    return cls, cls.needs(cls.Settings(**recipe.method.settings))
+    settings = cls.Settings(**recipe.method.settings)
+    from_text = (recipe.method.train | cls.train_keys(settings)).get("head") == "text"
+    return cls, cls.needs(settings), from_text
 
 
 def _simplest_kind(needs: Needs) -> InputKind:
@@ -127,7 +135,8 @@ def _check_export(loop: Loop, store: Store, label: str, out: Path) -> None:
         )
     x = next(inputs.chunks(np.arange(len(inputs))))
     with torch.no_grad():
-        trained, exported = loop.method.network.eval()(x), model(x)
+        trained = loop.method.network.eval()(x)
+        exported = model.network(x) if loop.trial.backbone.frozen else model(x)
     if card.task == "regression":
         trained = card.label_scale[0] + card.label_scale[1] * trained
     else:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import string
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ import safetensors.torch
 import torch
 
 from dgbench.harness.backbones.families import family_of
+from dgbench.harness.backbones.huggingface import library
 from dgbench.harness.core import Backbone, Dataset, Examples, ImageArray, Rows, Texts
 from dgbench.harness.core.dataset import InputKind, Inputs
 from dgbench.harness.core.hashing import random_stream
@@ -32,6 +34,7 @@ class ToyTask(Dataset):
     kind: InputKind
     n_sources: int
     awkward: bool  # a third class, which the first domain lacks
+    worded: bool = False  # its classes have names, for a head that starts from them
 
     def load(self, seed: int) -> Examples:
         parts = []
@@ -44,6 +47,8 @@ class ToyTask(Dataset):
         labels, rng = table["label"].to_numpy(), random_stream(0, "contract")
         signal = rng.normal(labels, 0.05)
         inputs = self._inputs(labels, signal, rng)
+        if self.worded:
+            table["label"] = np.take(WORDS, labels)
         if self.task == "regression":
             table["label"] = 100 + 20 * rng.normal(signal, 0.05)
         return Examples(table, inputs)
@@ -88,6 +93,26 @@ def small_backbone(kind: InputKind, folder: Path, pretrained: bool = False) -> d
         backbone["weights"] = f"{folder}.safetensors"
         safetensors.torch.save_model(trunk.model or trunk.module, backbone["weights"])
     return backbone
+
+
+def small_clip(folder: Path) -> dict[str, Any]:
+    """A random one that spells its prompts letter by letter, written at `folder`."""
+    t = library()
+    letters = [letter + end for letter in string.ascii_lowercase + "." for end in ("", "</w>")]
+    tokens = ["<|startoftext|>", "<|endoftext|>", *letters]
+    tower = {"hidden_size": 16, "intermediate_size": 16}
+    tower |= {"num_hidden_layers": 1, "num_attention_heads": 1}
+    config = t.CLIPConfig(
+        vision_config=tower | {"image_size": SIDE, "patch_size": SIDE // 2},
+        text_config=tower | {"vocab_size": len(tokens), "bos_token_id": 0, "eos_token_id": 1},
+        projection_dim=12,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        t.CLIPModel(config).save_pretrained(folder)
+    t.CLIPTokenizer({token: n for n, token in enumerate(tokens)}, []).save_pretrained(folder)
+    t.CLIPImageProcessor(size={"shortest_edge": SIDE}, crop_size=SIDE).save_pretrained(folder)
+    return {"name": str(folder)}
 
 
 def _write_encoder(folder: Path) -> None:

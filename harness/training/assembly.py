@@ -12,12 +12,14 @@ import safetensors.torch
 import torch
 
 from dgbench.harness.backbones.networks import build_network
+from dgbench.harness.backbones.text_head import zero_shot
 from dgbench.harness.core.batch_mean import joint_size
+from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.core.matches import Bank
 from dgbench.harness.core.method import FinishedTrial, Network, NetworkShape, overrides
-from dgbench.harness.core.records import ModelCard, Role, TrialRecord
+from dgbench.harness.core.records import ModelCard, Role, TextHead, TrialRecord
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.cross_fitting import cross_fit
@@ -37,6 +39,8 @@ from dgbench.harness.training.inputs import open_inputs
 from dgbench.harness.training.loop import Callback, Loop
 from dgbench.harness.training.task import SourceTask
 
+OWN_HEAD = "{} has a head of its own, which starts from random weights and not from text."
+
 
 def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
     """Notes the model in the record, and the time of the method's `setup` as its first cost."""
@@ -52,24 +56,24 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
         raw = trial.method.raw_rows
         inputs = open_inputs(examples.inputs, split.train, trial.backbone, device, raw)
     task = SourceTask(trial, split, examples.table, inputs, bank)
-    shape = NetworkShape(inputs.kind, inputs.shape, task.n_classes, task.regression)
     task.measure_batch_norms = partial(measure_batch_norms, task)
     task.prepared = {}
     if spec.preparation is not None:
         _, content = _stored_weights(store, spec.preparation.id, "preparation")
         task.prepared = safetensors.numpy.load(content)
-        task.prepared_network = partial(_prepared_network, trial, shape, content, device)
+        task.prepared_network = partial(_prepared_network, trial, task, content)
 
     # Seeded just before the network is built, so that every method starts from the same one.
     random.seed(spec.seed)
     np.random.seed(spec.seed)
     torch.manual_seed(spec.seed)
-    network = _network(trial, shape).to(device)
+    network, text_head, notes = _network(trial, task)
     if task.steps:
         import_module("torch._dynamo")  # a process's first optimiser does, and it takes seconds
     began = clock(bank)
     method = trial.method(network, trial.settings, task)
     record.cost.seconds = clock(bank) - began
+    method.notes += notes
 
     record.planned_steps = task.steps
     record.model = ModelCard(
@@ -78,6 +82,7 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
         label_scale=(task.coding.mean, task.coding.sd),
         kind=inputs.kind,
         shape=inputs.shape,
+        text_head=text_head,
         own_network=overrides(trial.method, "adapt_network"),
         exportable=trial.method.exportable,
         joint_batch=joint_size(network),
@@ -135,35 +140,42 @@ def _stored_weights(store: Store, trial: str, role: Role) -> tuple[TrialRecord, 
     return record, content
 
 
-def _network(trial: Trial, shape: NetworkShape) -> Network:
-    """The backbone with its head, as the method adapts them."""
+def _network(trial: Trial, task: SourceTask) -> tuple[Network, TextHead | None, list[str]]:
+    """The backbone with its head, as the method adapts them, and notes for the report."""
+    inputs, classes = task.inputs, task.coding.classes
+    shape = NetworkShape(inputs.kind, inputs.shape, task.n_classes, task.regression)
+    text = zero_shot(trial, classes, task.device) if trial.train.head == "text" else None
+    card = text.card if text else None
     network = build_network(
-        trial.backbone, shape.kind, shape.inputs, shape.n_outputs, trial.train.precision
+        trial.backbone, shape.kind, shape.inputs, shape.n_outputs, trial.train.precision, card
     )
-    return trial.method.adapt_network(network, trial.settings, shape)
+    if text:
+        text.start(network, classes, inputs.preprocessing.get("frozen", {}).get("centre"))
+    head, network = network.head, trial.method.adapt_network(network, trial.settings, shape)
+    is_lost = text and head not in network.modules()
+    notes = [OWN_HEAD.format(trial.spec.method.name)] if is_lost else []
+    return network.to(task.device), card, notes
 
 
-def _prepared_network(
-    trial: Trial, shape: NetworkShape, weights: bytes, device: torch.device
-) -> Network:
+def _prepared_network(trial: Trial, task: SourceTask, weights: bytes) -> Network:
     assert trial.spec.preparation is not None
     preparation = Trial.of(trial.spec.preparation)
-    if _input_source(preparation, shape) != _input_source(trial, shape):
+    if _input_source(preparation, task.kind) != _input_source(trial, task.kind):
         raise InputError(
             f"The network of preparation '{preparation.spec.method.name}' takes other inputs than "
             f"'{trial.spec.method.name}' gets. Give both the same `raw_rows`, and the same "
             "backbone where it is frozen or reads text."
         )
     with torch.random.fork_rng(devices=[]):
-        network = _network(preparation, shape)
+        network = _network(preparation, task)[0]
     network.load_state_dict(safetensors.torch.load(weights))
-    return network.to(device).eval()
+    return network.eval()
 
 
-def _input_source(trial: Trial, shape: NetworkShape) -> object:
+def _input_source(trial: Trial, kind: InputKind) -> object:
     """What decides the numbers that a network gets for an example."""
     if trial.backbone.frozen:
         return trial.backbone.model_dump(include={"name", "options", "pinned", "pretrained"})
-    if shape.kind == "text":
+    if kind == "text":
         return trial.backbone.name
-    return shape.kind == "rows" and trial.method.raw_rows
+    return kind == "rows" and trial.method.raw_rows

@@ -13,7 +13,7 @@ from dgbench.harness import check_method, run
 from dgbench.harness.core import Examples, ImageArray
 from dgbench.harness.core.registry import DATASETS, METHODS
 from dgbench.harness.results.store import Store
-from dgbench.harness.testing.toy_task import ToyTask, small_backbone
+from dgbench.harness.testing.toy_task import ToyTask, small_backbone, small_clip
 
 FROZEN = {"name": "small_cnn", "frozen": True, "width": 8, "views": 1}
 
@@ -26,7 +26,7 @@ class TargetMayBeNoise(ToyTask):
         table, pixels = examples.table, examples.inputs.pixels
         if self.noise:
             is_target = (table["domain"] == "target").to_numpy()
-            table.loc[is_target, "label"] = rng.integers(2, size=is_target.sum())
+            table.loc[is_target, "label"] = rng.choice(table["label"].unique(), is_target.sum())
             pixels[is_target] = rng.integers(256, size=pixels[is_target].shape)
             table = table.assign(object=table["object"].mask(is_target, table.index + 1000))
         return Examples(table, ImageArray(pixels))
@@ -43,10 +43,10 @@ def no_reports():
 def train_all(tmp_path_factory):
     """`train_all(backbone, ...)`: the reported record of each method, and the study's notes."""
 
-    def go(backbone, methods="all", noise=False, **train):
+    def go(backbone, methods="all", noise=False, worded=False, **train):
         data = {"kind": "images", "n_sources": 3, "awkward": False, "noise": noise}
         study = {
-            "datasets": [{"name": "may_be_noise", "targets": ["target"], **data}],
+            "datasets": [{"name": "may_be_noise", "targets": ["target"], "worded": worded, **data}],
             "backbones": [backbone],
             "methods": methods,
             "method_defaults": {"diwa": {"train": {"lr": {"grid": [0.01, 0.02]}}}},
@@ -90,8 +90,10 @@ def test_noise_for_a_target_changes_only_its_figures(name, on_frozen, train_all,
     if METHODS[name].raw_rows == "terms":
         pytest.skip("takes no images, and test_bag_of_words.py changes a target's texts")
     if name not in on_frozen[0][0]:
-        backbone = small_backbone("images", tmp_path / "weights", pretrained=True)
-        runs = [train_all(backbone, [name], noise) for noise in (False, True)]
+        worded = METHODS[name].train_keys(METHODS[name].Settings()).get("head") == "text"
+        place = tmp_path / "weights"
+        backbone = small_clip(place) if worded else small_backbone("images", place, pretrained=True)
+        runs = [train_all(backbone, [name], noise, worded) for noise in (False, True)]
     plain, noisy = (records[name] for records, _ in runs)
     assert plain.digests["weights"] == noisy.digests["weights"]
     assert (plain.history.loss, plain.history.score) == (noisy.history.loss, noisy.history.score)

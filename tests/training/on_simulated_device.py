@@ -22,6 +22,7 @@ from dgbench.harness.core.registry import METHODS
 from dgbench.harness.matching.bank import RepresentationBank
 from dgbench.harness.planning import hardware
 from dgbench.harness.results.store import Store
+from dgbench.harness.testing.toy_task import small_clip
 from dgbench.harness.training.assembly import build_loop
 from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
 from dgbench.harness.training.trial import new_record
@@ -92,9 +93,13 @@ def cases(device):
     trunk = SmallCnn(Backbone(name="small_cnn")).build([1, 8, 8]).module
     safetensors.torch.save_model(trunk, weights := str(FOLDER / "weights.safetensors"))
     pretrained = DIGITS, images[1] | {"weights": weights}, pictures
+    named = DIGITS | {"class_names": dict(enumerate("abcdefghij"))}
+    clip = named, small_clip(FOLDER / "clip") | {"frozen": True}, pictures
     for name in METHODS.names():
         needs = METHODS[name].needs(METHODS[name].Settings())
         data = pretrained if needs.pretrained else images if "images" in needs.inputs else rows
+        if METHODS[name].train_keys(METHODS[name].Settings()).get("head"):
+            data = clip
         words = table | {"text_columns": "text"}, "mlp", frame.assign(text="good")
         yield name, name, words if needs.inputs == ("text",) else data, {}
 

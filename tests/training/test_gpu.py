@@ -28,7 +28,7 @@ AUGMENT = {"crop": 0.7, "flip": True, "jitter": 0.3, "greyscale": 0.1}
 def steps_on_a_plain_cnn(method):
     """Less those that check their validation loss between evaluations, which is a wait."""
     needs, keys = method.needs(method.Settings()), method.train_keys(method.Settings())
-    takes_it = "images" in needs.inputs and not needs.pretrained
+    takes_it = "images" in needs.inputs and not (needs.pretrained or keys.get("head"))
     return method.takes_steps and takes_it and not keys.get("dense_averaging")
 
 
