@@ -19,8 +19,10 @@ NAMES_A_TIME = re.compile(
 )
 NAMES_AN_EVENT = re.compile(r"[\W_](?:at|on)$|date$|time$|^(?:dob|period|quarter)$")
 # However the rest is written: a year among short numbers, a month's name, or the time of day.
-YEAR_IN_TEXT = r"(?:\d\d?\D+|\D+\W)*(?:19|20)\d\d(?:[01]\d[0-3]\d)?(?:\D+\d\d?)*\D*"
-LIKE_A_TIME = rf"{YEAR_IN_TEXT}|{MONTH}\W*\d\d?|\d\d?\W*{MONTH}|.*\d:\d\d(?:\D.*)?"
+YEAR_IN_TEXT = r"(?!.*\d{3}\D.*\d{3})(?:.*\W)?(?:19|20)\d\d(?:[01]\d[0-3]\d)?(?:\D.*)?"
+LIKE_A_TIME = (
+    rf"(?=.{{0,40}}$)(?:{YEAR_IN_TEXT}|{MONTH}\W*\d\d?|\d\d?\W*{MONTH}|.*\d:\d\d(?:\D.*)?)"
+)
 UNIX_TIMES = (6e8, 2.2e9)  # seconds, from 1989 to 2039
 DIGITS = "[-+]?[0-9][0-9.,' \xa0\u202f]*"
 CODES = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|BRL|MXN|RUB|KRW|SEK|NOK|DKK|PLN|ZAR|SGD|HKD"
