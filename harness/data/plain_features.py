@@ -26,6 +26,14 @@ def of_images(images: Iterable[NDArray[np.uint8]]) -> Vectors:
     return np.hstack([patches.reshape(len(maps), -1), 2 * np.sqrt(shares)], dtype=np.float32)
 
 
+def overall(vectors: Vectors) -> dict[str, Vectors]:
+    """One column for each of a few qualities of whole images, from what `of_images` gave."""
+    maps = vectors.shape[1] // (PATCHES**2 + LEVELS)
+    means = vectors[:, : maps * PATCHES**2].reshape(len(vectors), maps, -1).mean(axis=2)
+    brightness = means[:, :-2].mean(axis=1, keepdims=True)
+    return {"brightness": brightness, "saturation": means[:, -2:-1], "sharpness": means[:, -1:]}
+
+
 def of_texts(frame: pd.DataFrame) -> Vectors:
     """The words, the script and the length of each row's texts."""
     from sklearn.feature_extraction.text import HashingVectorizer

@@ -19,7 +19,7 @@ from dgbench.harness.data.coded_table import Mask
 from dgbench.harness.data.messages import date_of, number_of, quoted, some_names
 from dgbench.harness.data.outliers import Values
 from dgbench.harness.data.shares import chance_of_excess, percent
-from dgbench.harness.serving.input_check.observing import BACKBONE, Observed, Tabular, columns_of
+from dgbench.harness.serving.input_check.observing import Observed, Tabular, columns_of
 from dgbench.harness.serving.input_check.summary import (
     FEWEST,
     InputSummary,
@@ -33,6 +33,7 @@ FOR_SHARES = 0.01  # more rows are so than in training
 FOR_FAR = 0.01  # a value lies too far out for any tail like training's
 FOR_NEW = 0.02  # over all columns, too many rows have what training never had
 EMPTY, UNSEEN, OUTSIDE, UNLIKE = "empty", "unseen", "out of range", "unlike the sources"
+MARGIN = 0.1  # of a column's range, so that the oldest or the youngest is not marked
 MOST_SAID = 6
 
 log = logging.getLogger("dgbench")
@@ -72,7 +73,7 @@ def summarise(seen: Observed, frame: pd.DataFrame | None, groups: Indices) -> In
         assert frame is not None
         usual = summary.columns[name] = Usual(examples=round(len(frame) / linked, 2), counts={})
         if column and column.kind == "numeric":
-            usual.range = Range.fit(column.raw(frame[name])[firsts, 0])
+            usual.range = Range.fit(column.raw(frame[name])[firsts, 0], MARGIN)
         for sign in _signs(name, column, frame[name], usual):
             # A category that only one group has was as good as unseen.
             is_alone = sign.what == UNSEEN and _is_alone(frame[name], groups)
@@ -203,10 +204,10 @@ def _of_column(seen: Observed, sign: Sign) -> str:
 
 
 def _of_features(card: ModelCard, signs: list[Sign], rows: Mask) -> str:
-    kinds = ("the backbone's features" if s.name == BACKBONE else f"their {s.name}" for s in signs)
+    kinds = " and ".join(", ".join(sign.name for sign in signs).rsplit(", ", 1))
     return (
         f"The {'images' if card.kind == 'images' else 'texts'} are unlike the sources' in "
-        f"{_rows(rows)}, by {' and '.join(kinds)}. Check some labels before you rely on them."
+        f"{_rows(rows)}, by their {kinds}. Check some labels before you rely on them."
     )
 
 

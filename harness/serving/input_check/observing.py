@@ -13,10 +13,10 @@ from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.cache.features import Vectors
 from dgbench.harness.data.encoding import CategoricalColumn, NumericColumn, RowEncoder
-from dgbench.harness.data.plain_features import of_images, of_texts
+from dgbench.harness.data.plain_features import of_images, of_texts, overall
 from dgbench.harness.serving.model import Description, Model
 
-BACKBONE, PIXELS, WORDS = "backbone", "pixels", "words"  # the kinds of features
+BACKBONE, PIXELS, WORDS = "backbone features", "pixels", "words"  # as messages name them
 TEXTS_AT_ONCE = 10_000
 
 Tabular = NumericColumn | CategoricalColumn
@@ -58,7 +58,8 @@ def observing(model: Model, frame: pd.DataFrame | None, order: Indices) -> Itera
 
     def keep_pixels(module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         images = (255 * inputs[0]).round().byte().cpu().numpy()
-        seen.batches.setdefault(PIXELS, []).append(of_images(images))
+        for name, vectors in {PIXELS: (plain := of_images(images)), **overall(plain)}.items():
+            seen.batches.setdefault(name, []).append(vectors)
 
     with ExitStack() as hooks:
         if card.kind == "images":

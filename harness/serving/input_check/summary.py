@@ -13,7 +13,6 @@ from dgbench.harness.data.outliers import Values
 FEWEST = 20  # values that a range is made from
 TAIL = 5, 20  # the fewest and the most values at or beyond each end of a range
 LIGHTEST_TAIL = 0.2  # even a bounded column is taken to fall off no faster than a fifth power
-MARGIN = 0.1  # of its width
 AXES, FOR_AN_AXIS = 32, 8  # of a subspace; examples
 
 
@@ -22,18 +21,19 @@ class Range(BaseModel):
 
     low: float
     high: float
+    margin: float = 0  # a share of its width, by which a value may lie beyond it
     values: int  # that it was made from
     tails: tuple[float, float]  # Hill's estimate below and above: the larger, the heavier
 
     @classmethod
-    def fit(cls, values: Values) -> Self | None:
+    def fit(cls, values: Values, margin: float = 0) -> Self | None:
         known = np.sort(values[np.isfinite(values)])
         if len(known) < FEWEST:
             return None
         count = _in_tail(len(known))
         low, high = float(known[count]), float(known[-count - 1])
         if low == high:
-            return cls(low=low, high=high, values=len(known), tails=(0, 0))
+            return cls(low=low, high=high, margin=margin, values=len(known), tails=(0, 0))
         beyond = low - known[:count], known[-count:] - high
         below, above = (np.log1p(2 * gaps / (high - low)).mean() for gaps in beyond)
         # Outwards, to two digits of the width, so that an end is nobody's own value.
@@ -41,13 +41,14 @@ class Range(BaseModel):
         return cls(
             low=round(math.floor(low * 10.0**digits) / 10.0**digits, digits),
             high=round(math.ceil(high * 10.0**digits) / 10.0**digits, digits),
+            margin=margin,
             values=len(known),
             tails=(round(max(below, LIGHTEST_TAIL), 2), round(max(above, LIGHTEST_TAIL), 2)),
         )
 
     def excludes(self, values: Values) -> Mask:
-        """With a margin, as training had a few beyond its ends too. None crosses zero."""
-        margin = MARGIN * (self.high - self.low) or 1e-6 * abs(self.high)
+        """The margin does not cross zero."""
+        margin = self.margin * (self.high - self.low) or 1e-6 * abs(self.high)
         low = max(self.low - margin, 0) if self.low >= 0 else self.low - margin
         return (values < low) | (values > self.high + margin)
 
@@ -84,7 +85,9 @@ class Subspace(BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
         )
 
     def distances(self, vectors: Vectors) -> Values:
-        """Mahalanobis's."""
+        """Mahalanobis's. A single feature is its own measure, as its side matters too."""
+        if vectors.shape[1] == 1:
+            return vectors[:, 0].astype(float)
         gaps = vectors - np.frombuffer(self.centre, "<f4")
         axes = np.frombuffer(self.axes, "<f2").reshape(-1, gaps.shape[1]).astype(np.float32)
         along = gaps @ axes.T
