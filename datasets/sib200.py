@@ -27,7 +27,7 @@ class SIB200(Dataset):
     """SIB-200: seven topics in 205 languages. A language is a domain, and a sentence an object."""
 
     root: Path = Field(default_factory=lambda: data_folder("sib200", "sib-200"))
-    languages: list[str] = setting(["*"])  # to read; given `sources`, only those in use
+    languages: list[str] = setting(["*"], min_length=1)  # given `sources`, only those in use
     max_tokens: int = setting(128, ge=4, le=65536)
 
     @model_validator(mode="before")

@@ -24,11 +24,11 @@ def shares_objects(points: Tensor, tags: Tags) -> bool:
     """Whether the first gap beats the later ones well over half of the time."""
     wins = []
     for block in class_blocks(tags, count_domains(tags)):
-        anchors = points[block.anchors]
-        centre = anchors.mean(0)
-        for _, members in block.other_domains() if len(anchors) > GAPS else ():
-            asked = points[members[:: math.ceil(len(members) / MOST_ASKED)]]
-            wins += _wins(asked - points[members].mean(0), anchors - centre)
+        anchors = points[block.anchors] - points[block.anchors].mean(0)
+        for _, members in block.other_domains():
+            if len(members) > GAPS:  # centring would put fewer at much the same place
+                asked = points[members[:: math.ceil(len(members) / MOST_ASKED)]]
+                wins += _wins(asked - points[members].mean(0), anchors)
     variance = (GAPS + 1) / (GAPS - 1) / 12  # of one example's, by chance
     error = math.sqrt(variance / max(len(wins), 1))
     return bool(wins and np.mean(wins) - 0.5 > max(LEAST_LEAD, STANDARD_ERRORS * error))

@@ -31,7 +31,7 @@ def views(rng, shared, n=200):
 
 
 @pytest.mark.parametrize("kind", DRAWS)
-@pytest.mark.parametrize("sizes", [(300, 300, 300), (400, 12), (30, 30), (4, 3)])
+@pytest.mark.parametrize("sizes", [(300, 300, 300), (400, 12), (30, 30), (4, 3), (40, *[2] * 50)])
 @pytest.mark.parametrize("scale", [1, 0.3])
 def test_independent_domains_show_none(kind, sizes, scale):
     rng = np.random.default_rng(0)
