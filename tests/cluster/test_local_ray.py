@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from dgbench.harness import status
+from dgbench.harness import run, status
 from dgbench.harness.cluster.session import local_ray
+from dgbench.harness.results.leaderboard import Leaderboard
 
 pytestmark = pytest.mark.ray
 
@@ -193,3 +194,10 @@ def test_a_worker_is_replaced_after_a_cuda_error(lab):
     trials = status(lab.out).trials.set_index("method")
     assert trials["state"].to_dict() == {"spoils": "failed", "erm": "done"}
     assert "device-side assert" in trials.loc["spoils", "error"]
+
+
+def test_a_race_of_seeds_goes_through_ray_as_it_does_in_process(slab, train, tmp_path, monkeypatch):
+    monkeypatch.setattr(Leaderboard, "seeds_wanted", lambda _: {"erm": 4})
+    study = slab(methods=["erm", "constant"], seeds={"auto": 4})
+    trials = status(run(study, out=tmp_path / "ray").out).trials
+    assert list(trials["state"]) == ["done"] * 7 and set(trials["id"]) == train(study).ids()

@@ -55,7 +55,11 @@ class Targets:
         if (n := len(means := [mean for one in parts if (mean := one.mean) is not None])) < 2:
             return None
         between_seeds = fmean((one.spread("std") or 0) ** 2 for one in parts if one.values)
-        whole = _variance(means) * (1 + 1 / n + self.overlap) + between_seeds
+        # Targets that happen to agree, as at 100%, still had the luck of their test sets.
+        errors = [error.variance for one in parts for error in one.errors.values()]
+        whole = (
+            max(_variance(means), fmean(errors or [0])) * (1 + 1 / n + self.overlap) + between_seeds
+        )
         return float(special.stdtrit(n - 1, (1 + COVERAGE) / 2)) * math.sqrt(whole)
 
     def error(self, label: str, other: str) -> float:
