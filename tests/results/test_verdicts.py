@@ -20,8 +20,9 @@ from dgbench.harness.results.stats.sampling_error import (
     from_predictions,
     of_average,
 )
+from dgbench.harness.results.stats.sequential import prospects
 from dgbench.harness.results.stats.significance import Uncertainty, gap_between, holm
-from dgbench.harness.results.stats.verdicts import judge, outlook
+from dgbench.harness.results.stats.verdicts import judge
 from dgbench.harness.results.store.predictions import decode_predictions
 
 
@@ -190,19 +191,10 @@ def test_a_leader_pays_for_being_picked():
     assert [score.tied for score in column.values()] == [False, False, True, True]
 
 
-def test_the_seeds_needed_are_those_of_a_power_analysis():
-    needed = outlook(seeds_only([-1, 1, 3]), seeds_only([0, 0, 0]), tests=1, margin=None).seeds
-
-    def power(n):  # for half a standard deviation; the textbook's answer is 34
-        return stats.nct.sf(stats.t.isf(0.025, n - 1), n - 1, 0.5 * n**0.5)
-
-    assert needed == 40 and power(30) < 0.8 < power(40)
-
-
 def test_no_seeds_show_a_gap_of_one_example():
     a = np.arange(100) < 80
-    found = outlook(scored([a, a]), scored([a & (np.arange(100) > 0)] * 2), tests=1, margin=None)
-    assert found.is_beyond_test_set and found.seeds is None
+    rows = {"a": scored([a] * 3), "b": scored([a & (np.arange(100) > 0)] * 3)}
+    assert prospects(judge([rows], "a")[0], "a", 20, margin=None) == {("b", "a"): "test set"}
 
 
 @pytest.fixture(scope="module")

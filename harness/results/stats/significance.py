@@ -13,8 +13,6 @@ from dgbench.harness.results.stats.estimates import ALPHA, Estimate
 from dgbench.harness.results.stats.sampling_error import SamplingError
 
 Key = TypeVar("Key")
-SEED_COUNTS = (3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 40, 50, 75, 100)  # worth suggesting
-POWER = 0.8
 CAUTION = 3  # by numerical integration, it keeps the level whatever the seeds' true share is
 
 
@@ -62,15 +60,6 @@ class Uncertainty:
         if self.targets:  # they may share their seeds' luck and their objects, so those count too
             scales.append((self.domains + self.variance, self.targets - 1))
         return [(math.sqrt(variance * (1 + bias**2)), df) for variance, df in scales if variance]
-
-    def seeds_for(self, gap: float, level: float) -> int | None:
-        """How many would probably show a true gap of this size. None past `SEED_COUNTS`."""
-        spread = max(self.between_seeds, self.churn)
-        for seeds in (count for count in SEED_COUNTS if count > self.seeds):
-            bar = replace(self, seeds=seeds, between_seeds=spread).half_width(level)
-            if gap >= bar + special.ndtri(POWER) * math.sqrt(spread / seeds):
-                return seeds
-        return None
 
     def is_beyond_test_set(self, gap: float, level: float) -> bool:
         """Whether such a gap would go unseen with any number of seeds."""

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from scipy import special
 
 from dgbench.harness.results.stats.estimates import ALPHA, Difference, Estimate, Verdict
 from dgbench.harness.results.stats.new_domains import Targets
-from dgbench.harness.results.stats.significance import SEED_COUNTS, Gap, gap_between, holm
+from dgbench.harness.results.stats.significance import Gap, gap_between, holm
 
 Column = Mapping[str, Estimate]  # by label
 Place = tuple[int, str]  # a column's number, and a label
@@ -144,29 +143,6 @@ def _best(
     tested = [one for one in differences.values() if one.p is not None]
     level = ALPHA / 10 if tested and not any(one.significant for one in tested) else ALPHA
     return leaders, ties - {place for place, p in holm(ps, pairs).items() if p * looks < level}
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """What it would take to settle a gap, if it is as large as it seems."""
-
-    seeds: int | None = None  # in all; None if no likely number will do
-    is_beyond_test_set: bool = False  # whether no number at all will
-    margin: float | None = None  # the least under which the two are the same already
-
-
-def outlook(own: Estimate, other: Estimate, tests: int, margin: float | None) -> Outlook:
-    gap = gap_between(own, other)
-    if gap is None or (noise := gap.uncertainty) is None:
-        is_early = gap is None or gap.n < SEED_COUNTS[0]
-        return Outlook(SEED_COUNTS[0]) if is_early else Outlook(is_beyond_test_set=True)
-    size, level = abs(gap.mean), ALPHA / tests
-    aims = [(size, level)]
-    if margin is not None and margin > size:
-        aims.append((margin - size, 2 * level))
-    aims = [aim for aim in aims if not noise.is_beyond_test_set(*aim)]
-    counts = filter(None, (noise.seeds_for(*aim) for aim in aims))
-    return Outlook(min(counts, default=None), not aims, size + noise.half_width(2 * level))
 
 
 def clears(own: Estimate, floor: Estimate, sign: int, rows: int) -> bool:
