@@ -35,6 +35,7 @@ MORE_METRICS = {
     "regression": ["rmse", "mae", "r2"],
 }
 MOST_FIGURES = 800  # of one metric: one for each row, domain and seed
+MOST_PREDICTIONS = 5_000_000  # of one leaderboard's chosen models
 
 
 @dataclass(frozen=True)
@@ -165,11 +166,13 @@ def _are_few(cells: Sequence[StoredCell]) -> bool:
 
 
 def _menu_of_metrics(cells: Sequence[StoredCell]) -> list[str]:
-    own = shown_metrics((), [one.cell for one in cells])
-    records = (one.record(candidate.trial) for one in cells for candidate in one.cell.candidates)
-    first = next((record for record in records if record and record.state == "done"), None)
-    has_predictions = first is not None and "predictions" in first.digests
-    return own + MORE_METRICS[cells[0].cell.task] * has_predictions
+    """The first finished trial stands for the others."""
+    records = ((one, one.record(c.trial)) for one in cells for c in one.cell.candidates)
+    done = (one.predictions(record) for one, record in records if record and record.state == "done")
+    first = next(done, None)
+    is_quick = first is not None and len(first.example) * len(cells) <= MOST_PREDICTIONS
+    more = MORE_METRICS[cells[0].cell.task] * is_quick
+    return shown_metrics((), [one.cell for one in cells]) + more
 
 
 def _with_own_metrics(board: Leaderboard) -> Leaderboard:

@@ -19,7 +19,7 @@ from sklearn.metrics import confusion_matrix
 from dgbench.harness import InputError, figures
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate
-from dgbench.harness.core.records import ModelCard, Regions
+from dgbench.harness.core.records import History, ModelCard, Regions
 from dgbench.harness.reporting.api import render
 from dgbench.harness.reporting.figures import axes, charts, plots, vega
 from dgbench.harness.reporting.figures.style import Style
@@ -293,3 +293,14 @@ def test_the_page_stays_small_with_2410_domains_and_with_50_methods(study, new_s
     save(many.index)
     page = render(many.folder, format="html")
     assert len(page.encode()) < 1_500_000 and "500 of 1,800 trials" in page
+
+
+def test_an_untrained_network_does_not_flatten_the_curves(study):
+    record, curve = study.record("only", {"a": 0}), [10, 70, 78, 80]
+    metrics = {"accuracy": {"target": {"a": curve}, "validation": {"s": curve}}}
+    record.history = History(step=[0, 100, 200, 300], score=curve, metrics=metrics)
+    study.store.save_record(record)
+    study.cell("ERM", 0, [Candidate(trial="only")])
+    held_out = drawn(study, "curves")[0]
+    assert axis(held_out, "y")["domain"] == pytest.approx([70, 80], abs=0.5)
+    assert values(held_out, "y", "marked")[0] == (10, False)

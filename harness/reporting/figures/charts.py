@@ -31,16 +31,17 @@ def lines(
     chance: float | None = None,
 ) -> Description:
     """Columns: method, x, y, and `chosen` if some points are to be ringed."""
-    own = table.groupby("method")
+    own, (low, high) = table.groupby("method"), y["scale"]["domain"]
     size = own["x"].transform("size")
     table = table.assign(
         # Each line has its markers at other places, so that lines which coincide all show.
-        marked=(own.cumcount() + 2 * own.ngroup()) % ((size + 2) // 3) == 0,
+        marked=((own.cumcount() + 2 * own.ngroup()) % ((size + 2) // 3) == 0)
+        & table["y"].between(low, high),
         alone=size == 1,
         # Lines are told apart by this, since Vega cannot group by a label such as "constructor".
         colour=[styles[label].colour for label in table["method"]],
     )
-    line = {"mark": {"type": "line", "strokeWidth": 1.8, "strokeJoin": "round"}}
+    line = {"mark": {"type": "line", "strokeWidth": 1.8, "strokeJoin": "round", "clip": True}}
     each = {"detail": {"field": "colour"}, "tooltip": {"field": "method"}}
     colour = {"stroke": {"field": "colour", "scale": None}}
     ring = {"mark": {"type": "point", "size": 130, "strokeWidth": 1.5}}

@@ -31,6 +31,7 @@ Curves = Mapping[str, ArrayLike | list[float | None]]
 CurvesOf = Callable[[Model], Curves]
 RING = "A ring marks the median chosen step."
 CURVE_POINTS = 80
+EARLY = 0.2  # the share of training that may lie off a curve's scale
 MOST_DOTS = 3000  # of one kind, on a whole page
 FEWEST_DOTS = 300
 PANEL_DOTS = 300
@@ -90,11 +91,11 @@ def score_over_time(report: Report, board: Leaderboard) -> Iterator[Panels]:
     for metric in board.metrics if board.layout.is_forward and board.layout.folds > 1 else ():
         facts, times = board.facts(metric), board.domains(metric)
         points = [
-            (label, time, one.mean)
+            (row.label, time, mean)
             for heading, time in times.items()
-            for label, one in board.columns[metric, heading].items()
-            # A constant would squeeze the rest together.
-            if one.mean is not None and not board.by_label[label].is_constant
+            for row in board.rows
+            if (mean := board.columns[metric, heading][row.label].mean) is not None
+            and not row.is_constant  # which would squeeze the rest together
         ]
         if points:
             table = pd.DataFrame(points, columns=["method", "x", "y"])
@@ -120,7 +121,7 @@ def learning_curves(report: Report, board: Leaderboard) -> Iterator[Panels]:
     for title, chance in ((held_out, _chance(board)), (source, None)):
         x, table = _curves(board, title, curves)
         if len(table):
-            y = axes.close_up(None, table["y"], board.facts(board.plotted).unit)
+            y = axes.close_up(None, _settled(table), board.facts(board.plotted).unit)
             figures.append(charts.lines(title, table, x, y, report.styles, chance))
     titles = {"loss": "Training loss"}
     figures += _loss_curves(
@@ -324,7 +325,7 @@ def _loss_curves(
         x, table = _curves(board, name, of)
         if len(table):  # one term can differ by orders of magnitude between methods
             y = axes.around(None, table["y"], log_from=300)
-            y = y if "type" in y["scale"] else axes.close_up(None, table["y"])
+            y = y if "type" in y["scale"] else axes.close_up(None, _settled(table))
             yield charts.lines(title, table, x, y, styles)
 
 
@@ -358,6 +359,12 @@ def _curves(board: Leaderboard, name: str, of: CurvesOf) -> tuple[Description, p
         points += [(row.label, x, y, x in ring) for x, y in pairs if np.isfinite(y)]
     table = pd.DataFrame(points, columns=["method", "x", "y", "chosen"])
     return axes.around(unit.title(), table["x"]), table
+
+
+def _settled(curves: pd.DataFrame) -> "pd.Series[float]":
+    """The heights that an axis must hold. An untrained network's would flatten the rest."""
+    end = curves.groupby("method")["x"].transform("max")
+    return curves["y"][(curves["x"] >= EARLY * end) | curves["chosen"]]
 
 
 def _points(*columns: object) -> pd.DataFrame:

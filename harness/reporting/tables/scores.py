@@ -165,7 +165,9 @@ def _summary(summary: Summary, spread: Spread) -> Table:
         columns.append(Column("Average", means, is_main=True))
     kind = "average" if all(board.main(metric)[1] == AVERAGE for board in boards) else "main"
     name = words.titled(f"Summary of {kind}", boards[0].facts(metric))
-    return _table("summary", name, boards, metric, spread, columns, [])
+    rows = enumerate(summary.rows.values())
+    shown = [i for i, own in rows if any(row in board.rows for board, row in own.items())]
+    return _table("summary", name, boards, metric, spread, columns, []).only(shown)
 
 
 def combinations(board: Leaderboard, metric: str) -> dict[Key, str]:

@@ -164,7 +164,7 @@ def _on_new_domains(board: Leaderboard, metric: str) -> Iterator[str]:
     if "better" not in groups:
         claims.insert(0, f"no row is shown to beat {board.baseline}")
     is_few = (targets := len(board.layout.targets)) < FEW_TARGETS and "better" not in groups
-    why = f" With only {targets} targets, few gaps can be." * is_few
+    why = f" Only a large gap can show on {targets} targets." * is_few
     yield f"On a new domain like these: {'; '.join(claims)}.{why}"
 
 

@@ -38,7 +38,7 @@ def advise(report: Report, dataset: str, metric: str) -> Advice:
     board, found = recommend_among(boards, metric)
     if (label := found.label) is None:
         return Advice(board, found, [Line(text) for text in _no_row(board, metric, found)])
-    choice = _choice(board, metric, label, found)
+    choice = f"Use {label}. {_choice(board, metric, label, found)}"
     choice += f" Of {len(boards)} backbones, this one scores best." * (len(boards) > 1)
     export = _export(report, board, board.by_label[label])
     lines = [Line(choice), Line(_expectation(board, metric, label, found)), *export]
@@ -49,37 +49,29 @@ def advise(report: Report, dataset: str, metric: str) -> Advice:
 
 def _choice(board: Leaderboard, metric: str, label: str, found: Recommendation) -> str:
     """It claims no more than the tests do."""
-    ranking, facts = board.ranking(metric), board.facts(metric)
+    here, beaten = words.these_targets(board), found.passed_over
     if found.leader and found.leader != label:
+        ranking, facts = board.ranking(metric), board.facts(metric)
         lead = abs(ranking[found.leader] - ranking[label])
-        is_small = lead <= (board.margin_of(metric) or 0)
+        size = Notation.of(board, metric).gap(lead, facts) + f" in {facts.title}" * (not facts.unit)
+        doubt = "is within the margin" if lead <= (board.margin_of(metric) or 0) else "may not hold"
         gap = board.main_column(metric)[label].difference
-        beats = f"beats {board.baseline} on {words.these_targets(board)}, and "
-        beats *= bool(gap and gap.verdict == "better")
-        return (
-            f"Use {label}. It {beats}is simpler than {found.leader}, whose lead of "
-            f"{Notation.of(board, metric).gap(lead, facts)} "
-            + ("is within the margin." if is_small else "may not hold.")
-        )
-    beats = f"It beats {words.listed(found.passed_over or [''], 3)}"
-    if len(found.passed_over) > 3:
-        beats = f"It beats all {len(found.passed_over)} simpler rows"
-    beats += f" on {words.these_targets(board)}"
-    untested = (
-        "on one seed that may be luck" if len(board.layout.seeds) == 1 else "that is untested"
-    )
-    reasons = {
-        "only": "No other row has a sound result above chance."
-        if len(board.by_label) > 1
-        else "It is the only method here.",
-        "simplest": "It is the simplest row, and none scores better.",
-        "better": f"{beats}, and should on average on new ones.",
-        "better here": beats
-        + ", though not surely on new ones" * bool(board.layout.targets[1:])
-        + ".",
-        "highest": f"It has the best {words.main_title(board, metric)}, but {untested}.",
-    }
-    return f"Use {label}. {reasons[found.why]}"
+        beats = f"beats {board.baseline} on {here}, and " if gap and gap.verdict == "better" else ""
+        return f"It {beats}is simpler than {found.leader}, whose lead of {size} {doubt}."
+    if found.why in ("better", "better here"):
+        whom = f"all {len(beaten)} simpler rows" if len(beaten) > 3 else words.listed(beaten)
+        if found.why == "better":
+            return f"It beats {whom} on {here}, and should on average on new ones."
+        doubt = ", though not surely on new ones" * (len(board.layout.targets) > 1)
+        return f"It beats {whom} on {here}{doubt}."
+    if found.why == "highest":
+        doubt = "that is untested" if board.layout.seeds[1:] else "on one seed that may be luck"
+        return f"It has the best {words.main_title(board, metric)}, but {doubt}."
+    if found.why == "simplest":
+        return "It is the simplest row, and none scores better."
+    if len(board.by_label) == 1:
+        return "It is the only method here."
+    return "No other row has a sound result above chance."
 
 
 def _expectation(board: Leaderboard, metric: str, label: str, found: Recommendation) -> str:
@@ -103,7 +95,7 @@ def _no_row(board: Leaderboard, metric: str, found: Recommendation) -> list[str]
         return ["No row is recommended: the oracle chose by the targets. Use --select source-val."]
     if found.why == "no row" or (chance := board.chance(metric)) is None:
         return [
-            f"No row can be recommended yet: none has a complete and current "
+            f"No row can be recommended yet: no method has a complete and current "
             f"{words.main_title(board, metric)}. The tables and `dgbench status` say why."
         ]
     facts, notation = board.facts(metric), Notation.of(board, metric)
@@ -120,7 +112,7 @@ def _no_row(board: Leaderboard, metric: str, found: Recommendation) -> list[str]
 def _export(report: Report, board: Leaderboard, row: Row) -> list[Line]:
     stored = row.cells[0]
     if not isinstance(store := stored.folders[0], Store):
-        return [Line("DomainBed's runs hold no model to export. Train it with `dgbench run`.")]
+        return [Line("A DomainBed sweep has no model to export: train with its chosen settings.")]
     if row.is_outside:
         return [Line("It was trained outside dgbench, so there is no model here to export.")]
     if stored.by_value:

@@ -50,7 +50,7 @@ def _matched(boards: Sequence[Leaderboard]) -> dict[str, dict[Leaderboard, Row]]
     alike = (group_by(board.by_label, str.casefold) for board in boards)
     distinct = {folded for own in alike for folded, labels in own.items() if len(labels) > 1}
     rows = group_by(
-        ((board, row) for board in boards for row in board.rows),
+        ((board, row) for board in boards for row in (*board.rows, *board.by_label.values())),
         lambda pair: label if (label := pair[1].label).casefold() in distinct else label.casefold(),
     )
     return {own[0][1].label: dict(own) for own in rows.values()}
