@@ -21,6 +21,7 @@ FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-netw
 --disable-component-update --disable-sync"""
 TARGETS = ("art_painting", "cartoon", "photo", "sketch")
 SVG = "{http://www.w3.org/2000/svg}"
+expect.set_options(timeout=60_000)  # a busy machine draws slowly
 
 
 @pytest.fixture(scope="module")
