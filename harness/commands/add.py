@@ -91,6 +91,7 @@ def _cells(answers: Answers, label: str, settings: str, trial: str) -> Iterator[
             **like.model_dump(exclude={"method", "label", "settings_key", *_OF_THE_ROW}),
             method=OUTSIDE,
             label=label,
+            backbone_key="",  # it stays in the table, whatever becomes of that backbone
             settings_key=settings,
             disclosures=[OUTSIDE],
             candidates=[Candidate(trial=trial)],
@@ -100,6 +101,6 @@ def _cells(answers: Answers, label: str, settings: str, trial: str) -> Iterator[
 
 
 _OF_THE_ROW = (
-    *("disclosures", "findings", "candidates", "run", "in_reserve"),
+    *("disclosures", "findings", "candidates", "run", "in_reserve", "backbone_key"),
     *("role", "merges", "algorithm", "scheduler", "size"),
 )

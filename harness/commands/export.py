@@ -75,7 +75,10 @@ def export(
         )
     row = find_row(results.cells, "--{}", **wanted, target=target)
     if OUTSIDE in row[0].cell.disclosures:
-        raise InputError(f"'{method}' was trained outside, so dgbench has only its predictions.")
+        raise InputError(
+            f"'{method}' was trained outside, so dgbench has only its predictions. Name another "
+            "row with --method."
+        )
     winner, origin = winner_of(row, target, seed, refit)
     warnings, data = origin.notes, _data_settings(winner.stored)
     record = store.record(origin.trial)

@@ -84,12 +84,31 @@ def test_the_splits_are_the_trials_own_and_lead_back_to_the_rows(trained, train,
         export(folder, method="truth", out=tmp_path / "model")
 
 
+def test_a_row_outlives_its_backbone_and_waits_out_a_change_of_data(
+    trained, train, tmp_path, caplog
+):
+    study, folder = trained
+    own_predictions(folder).to_csv(tmp_path / "p.csv")
+    add(folder, tmp_path / "p.csv", label="mine")
+    assert "mine" in render(folder, format="latex", rows=["mine"])
+
+    def rows(**changes):
+        train(study | changes)
+        return set(report(folder)[["dataset", "backbone", "label"]].itertuples(False, None))
+
+    erm, mine = (("table", "mlp", label) for label in ("erm", "mine"))
+    assert rows(backbones={"name": "mlp", "label": "mlp", "width": 4}) == {erm, mine}
+    assert rows(datasets=study["datasets"] | {"validation_share": 0.3}) == {erm}
+    assert "Left out the added row 'mine'" in caplog.text
+    assert rows() == {erm, mine}
+
+
 def test_a_file_as_r_saves_it_replaces_the_row(trained, tmp_path):
     folder, file = trained[1], tmp_path / "p.csv"
     table = own_predictions(folder)
     table.assign(prediction="True").to_csv(file)
     add(folder, file, label="R")
-    table = table.rename(columns={"p(True)": "p.TRUE.", "p(False)": "p.FALSE."})
+    table = table.rename(columns={"p(True)": "p\uff08TRUE\uff09", "p(False)": "p.FALSE."})
     table["prediction"] = table["prediction"].str.upper()
     table["target"] = table["target"].replace({"007": "7", "-a": "'-a"})
     table.to_csv(file, sep=";", decimal=",", quoting=1, lineterminator="\r\n")

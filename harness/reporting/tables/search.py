@@ -20,7 +20,8 @@ SETTING_COLUMNS = 5
 
 
 def cost(report: Report, board: Leaderboard) -> Iterator[Table]:
-    rows = [row for row in board.rows if not row.is_outside]
+    if not (rows := [row for row in board.rows if not row.is_outside]):
+        return
     columns = [
         Column("Method", [Field(row.label) for row in rows]),
         Column("Trials", [_count(len(row.runs)) for row in rows]),

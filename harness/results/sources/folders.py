@@ -1,11 +1,11 @@
 """Several result folders as one: like cells merged, and unlike ones told apart."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.index import OUTSIDE, StudyIndex
+from dgbench.harness.core.index import OUTSIDE, Cell, StudyIndex
 from dgbench.harness.results.sources.ablation import searched_setting, split_rows
 from dgbench.harness.results.sources.cells import Folder, RowKey, StoredCell
 from dgbench.harness.results.sources.domainbed import Sweep
@@ -21,10 +21,15 @@ class Results:
     cells: Sequence[StoredCell]
     references: Sequence[StoredCell]  # the in-domain cells, which are kept apart from every row
     by: Sequence[str] = ()  # searched settings, of which each set of values has a row
+    stale: Sequence[str] = ()  # the labels of added rows that no longer fit their table
 
     def damage(self) -> list[str]:
-        """What could not be read so far."""
+        """What could not be read so far, or used."""
         return [
+            f"Left out the added row '{label}': its study's data or splits have changed since. "
+            "Add it again."
+            for label in self.stale
+        ] + [
             f"Skipped {'part of ' * isinstance(folder, Sweep)}{folder.describe(name)}, "
             f"which is damaged ({why})."
             for folder in self.folders
@@ -42,14 +47,14 @@ def open_results(locations: Sequence[str | Path], by: Sequence[str] = ()) -> Res
     if not locations:
         raise InputError("Name at least one results folder.")
     opened = _open({store.location: store for store in map(Store, locations)}.values())
-    cells = merge_cells(
-        [
-            StoredCell(cell, RowKey(cell.dataset, cell.backbone, cell.label), (study,), (folder,))
-            for folder, studies in opened.items()
-            for study in studies
-            for cell in study.cells
-        ]
-    )
+    cells = [
+        StoredCell(cell, RowKey(cell.dataset, cell.backbone, cell.label), (study,), (folder,))
+        for folder, studies in opened.items()
+        for study in studies
+        for cell in study.cells
+    ]
+    stale = _stale(cells)
+    cells = merge_cells([one for one in cells if one not in stale])
     folders = sorted(opened, key=lambda folder: folder.location)
     cells = [
         replace(one, others=tuple(folder for folder in folders if folder not in one.folders))
@@ -63,7 +68,18 @@ def open_results(locations: Sequence[str | Path], by: Sequence[str] = ()) -> Res
     if by := list(dict.fromkeys(searched_setting(cells, name) for name in by)):
         cells = split_rows(cells, by)
     studies = [study for own in opened.values() for study in own]
-    return Results([*opened], studies, cells, references, by)
+    return Results([*opened], studies, cells, references, by, sorted({c.cell.label for c in stale}))
+
+
+def _stale(cells: Sequence[StoredCell]) -> set[StoredCell]:
+    """Added cells whose trained neighbours a later run has replaced."""
+
+    def split(cell: Cell) -> Hashable:
+        return cell.dataset, cell.backbone, cell.data_key, tuple(cell.sources), tuple(cell.targets)
+
+    added = {one for one in cells if OUTSIDE in one.cell.disclosures}
+    trained = {split(one.cell) for one in cells if added and one not in added}
+    return {one for one in added if split(one.cell) not in trained}
 
 
 def _open(stores: Iterable[Store]) -> dict[Folder, list[StudyIndex]]:
