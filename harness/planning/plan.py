@@ -73,8 +73,8 @@ class CellPlan:
     def draw(self, values: Values, rule: Rule | None = None) -> Draw:
         point, seed = self.point(values), self.cell.seed
         leaves_out = "leave-one-out" in ([rule] if rule else self.study.config.selection)
-        trial = self.maker.make(point, seed)
-        extras = {d: self.maker.make(point, seed, d) for d in self.cell.sources if leaves_out}
+        trial, left_out = self.maker.make(point, seed), self.maker.scenario.left_out
+        extras = {d: self.maker.make(point, seed, d) for d in left_out if leaves_out}
         return Draw.of(trial, extras, values, rule)
 
     def merge(self, member_ids: Sequence[str], values: Values, rule: Rule) -> Draw:
@@ -322,7 +322,7 @@ def _check_size(study: Study, scenarios: list[Scenario], problems: Problems) -> 
         max(recipe.size, seeds) if once and not recipe.merges else recipe.size * seeds
         for recipe in study.recipes
     )
-    trials = per_scenario * sum(1 + leaves_out * len(scenario.sources) for scenario in scenarios)
+    trials = per_scenario * sum(1 + leaves_out * len(scenario.left_out) for scenario in scenarios)
     if trials > MAX_TRIALS and config.winners is None:
         raise InputError(
             f"{study.document.origin}: this study has {trials:,} trials, and the limit is "

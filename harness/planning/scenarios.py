@@ -68,6 +68,12 @@ class Scenario:
         return self.dataset.validation_domains or []
 
     @property
+    def left_out(self) -> list[str]:
+        """By leave-one-out. In time only the latest source, or the future would train the past."""
+        order = self.dataset.timeline
+        return [max(self.sources, key=order.index)] if order else self.sources
+
+    @property
     def data_key(self) -> str:
         order = self.dataset.timeline
         validating = self.validation_domains + (["latest of", *order] if order else [])

@@ -29,7 +29,7 @@ class CellSearch:
         if "leave-one-out" not in self.plan.study.config.selection:
             return self.undrawn
         with_extras = min(self.undrawn, 1) if self.plan.cell.role == "rerun" else self.undrawn
-        return self.undrawn + with_extras * len(self.plan.cell.sources)
+        return self.undrawn + with_extras * len(self.plan.maker.scenario.left_out)
 
     @property
     def held_extras(self) -> int:

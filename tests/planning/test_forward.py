@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dgbench.harness import InputError, export, report
+from dgbench.harness import InputError, export, report, trials
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.data.loading import forget_examples, load_examples
 from dgbench.harness.data.splits import make_split
@@ -127,3 +127,9 @@ def test_the_report_follows_time_and_a_refit_takes_all_of_it(study, train, tmp_p
 
     export(store.location, method="erm", target="Dec 2019", refit=True, out=tmp_path / "model")
     assert json.loads((tmp_path / "model/model.json").read_text())["origin"]["sources"] == MONTHS
+
+
+def test_leave_one_out_trains_on_nothing_later_than_what_it_leaves_out(study, train):
+    folder = train(study() | {"selection": ["leave-one-out"], "seeds": 1}).location
+    assert sorted(trials(folder)["left_out"].dropna(), key=MONTHS.index) == MONTHS[2:5]
+    assert report(folder).query("metric == 'accuracy'")["mean"].notna().all()

@@ -13,7 +13,8 @@ from dgbench.harness.results.sources.ablation import value_text
 MOST_NOTES = 5  # of one kind, for one row
 TERMS = {
     "source-val": "Settings and checkpoints were chosen on validation data, without the target.",
-    "leave-one-out": "Settings and checkpoints were chosen by holding out each source in turn.",
+    "leave-one-out": "Settings and checkpoints were chosen by holding out each source in turn, or "
+    "for forward targets the latest.",
     "oracle": "Settings were chosen on a fifth of the target, which no real use allows.",
     "Holm": "Holm's correction raises each p, so that a table of equal methods has only a 5% "
     "chance of any finding.",
