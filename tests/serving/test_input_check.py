@@ -69,6 +69,18 @@ def test_the_column_is_named_and_just_its_rows_are_marked(
     assert f"Column '{column}'" in caplog.text and f"{spoilt:,} of {size:,} row" in caplog.text
 
 
+@pytest.mark.parametrize(("column", "unit"), [("income", 1000), ("cholesterol", 38.67)])
+def test_a_larger_unit_is_found_where_the_range_reaches_zero(column, unit, caplog):
+    rng = np.random.default_rng(0)
+    table = draw(rng, 800).assign(cholesterol=rng.normal(240, 50, 800) * (rng.random(800) > 0.2))
+    marks, batch = checker(table[:700]), table[700:]
+    assert marks(batch) is None
+    assert (
+        marks(batch.assign(**{column: batch[column] / unit})).count(f"{column} out of range") > 70
+    )
+    assert ", if not 0. Check its unit." in caplog.text
+
+
 def test_one_absurd_value_is_found_in_a_large_batch():
     rng = np.random.default_rng(0)
     marks, batch = checker(draw(rng, 2000)), draw(rng, 5000)

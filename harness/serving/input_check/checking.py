@@ -184,12 +184,14 @@ def _of_column(seen: Observed, sign: Sign) -> str:
     cells = seen.frame[sign.name][sign.rows]
     if sign.values is not None and usual.range:
         is_date = sign.name in seen.card.preprocessing["read_options"].get("date_columns", ())
-        ends = (date_of(e) if is_date else f"{e:.12g}" for e in (usual.range.low, usual.range.high))
+        is_tiny = usual.range.low <= cells.iloc[0] < usual.range.least
+        low, high = usual.range.least if is_tiny else usual.range.low, usual.range.high
+        ends = (date_of(end) if is_date else f"{end:.12g}" for end in (low, high))
         value = (date_of if is_date else number_of)(cells.iloc[0])
         advice = "Refit the model on such dates." if is_date else "Check its unit."
         return (
             f"{start} is out of range in {rows}, such as {value}. In training it was nearly "
-            f"always {' to '.join(dict.fromkeys(ends))}. {advice}"
+            f"always {' to '.join(dict.fromkeys(ends))}{', if not 0' * bool(is_tiny)}. {advice}"
         )
     if sign.what == UNSEEN:
         names = some_names(map(str, cells.unique()))

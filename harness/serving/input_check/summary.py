@@ -13,6 +13,7 @@ from dgbench.harness.data.outliers import Values
 FEWEST = 20  # values that a range is made from
 TAIL = 5, 20  # the fewest and the most values at or beyond each end of a range
 LIGHTEST_TAIL = 0.2  # even a bounded column is taken to fall off no faster than a fifth power
+TOO_SMALL = 0.2  # of `least`, as in a larger unit
 AXES, FOR_AN_AXIS = 32, 8  # of a subspace; examples
 
 
@@ -24,6 +25,7 @@ class Range(BaseModel):
     margin: float = 0  # a share of its width, by which a value may lie beyond it
     values: int  # that it was made from
     tails: tuple[float, float]  # Hill's estimate below and above: the larger, the heavier
+    least: float = 0  # of nearly all values above 0, as the margin may reach down to 0
 
     @classmethod
     def fit(cls, values: Values, margin: float = 0) -> Self | None:
@@ -36,6 +38,8 @@ class Range(BaseModel):
             return cls(low=low, high=high, margin=margin, values=len(known), tails=(0, 0))
         beyond = low - known[:count], known[-count:] - high
         below, above = (np.log1p(2 * gaps / (high - low)).mean() for gaps in beyond)
+        sizes = known[known > 0] if margin and low >= 0 else known[:0]
+        least = sizes[_in_tail(len(sizes))] if len(sizes) >= FEWEST else 0
         # Outwards, to two digits of the width, so that an end is nobody's own value.
         digits = 1 - math.floor(math.log10(high - low))
         return cls(
@@ -44,13 +48,15 @@ class Range(BaseModel):
             margin=margin,
             values=len(known),
             tails=(round(max(below, LIGHTEST_TAIL), 2), round(max(above, LIGHTEST_TAIL), 2)),
+            least=float(f"{least:.2g}"),
         )
 
     def excludes(self, values: Values) -> Mask:
         """The margin does not cross zero."""
         margin = self.margin * (self.high - self.low) or 1e-6 * abs(self.high)
         low = max(self.low - margin, 0) if self.low >= 0 else self.low - margin
-        return (values < low) | (values > self.high + margin)
+        is_tiny = (values > 0) & (values < TOO_SMALL * self.least)
+        return (values < low) | (values > self.high + margin) | is_tiny
 
     def chances(self, values: Values) -> Values:
         """For each, that a value like training's lies as far out, if the tails are Pareto's."""
