@@ -1,5 +1,6 @@
 """Differences in words."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ LISTED = 6  # further columns
 STEADY, FEWEST_STEPS = 0.75, 5  # a drift's correlation with the order of so many domains
 APART = 0.8  # a gap at which values hardly overlap
 PILE = 5  # times as common as elsewhere
+YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d")
 
 LABEL = "The label"
 FOR_GAPS = "Fill in such a column, or list it in `drop_columns` if it will be missing in use too."
@@ -77,7 +79,8 @@ def finding(sample: Sample, subject: str, shares: Shares, advice: str) -> Findin
     elif kind == "extreme" and shares.own[top, event] >= PILE * rest and not advice:
         advice = FOR_CODES
     elif drift := _drift(sample, shares):
-        return Finding(size, subject, drift, FOR_DRIFT)
+        is_time = all(map(YEAR.search, sample.names))  # sites and angles are numbered too
+        return Finding(size, subject, drift, FOR_DRIFT if is_time else advice or FOR_VALUES)
     places = [_share(sample, shares, domain, event) for domain in alike[:NAMED]]
     if more := len(alike) - len(places):
         places.append(f"much the same in {more:,} more domain{'s' * (more > 1)}")

@@ -119,6 +119,8 @@ def test_a_drift_along_numbered_domains_is_named_and_one_odd_year_is_not():
     table["label"] = rng.normal(size=4000)
     text = " ".join(compare(table, task="regression").findings)
     assert "'level' drifts" in text and "of '2000' and" in text and "'level1' is above" in text
+    sites = compare(table.assign(domain=table["domain"] - 2000), task="regression")
+    assert "forward" in text and "forward" not in " ".join(sites.findings)
 
 
 def test_a_large_table_is_sampled_and_its_shares_are_the_whole_tables(monkeypatch):
