@@ -59,6 +59,8 @@ def read_delimited(
     named = max(place for place, title in enumerate(header) if title.strip()) + 1
     frame = cells.to_pandas(types_mapper=pd.ArrowDtype).set_axis(keys, axis=1).set_axis(lines)
     idle = is_idle(frame, header, wanted)
+    if len(header) == 1 and quote == '"':  # programs quote a row's only cell where it is empty
+        idle &= np.array([line != b'""' for line in body.split(b"\n")])[lines - first_line]
     if (ragged := ((widths < named) & ~idle) | (widths > len(header))).any():
         rows = map("line {} has {}".format, lines[ragged], widths[ragged])
         raise InputError(

@@ -251,3 +251,8 @@ def test_any_number_survives(tmp_path_factory, values, mark):
     content = "x;y\n" + "".join(f"{value!r};a\n".replace(".", mark) for value in values)
     table = read(tmp_path_factory.mktemp("t"), content, ["x", "y"], decimal=mark)
     assert columns.numbers(table, "x").tolist() == values
+
+
+def test_a_quoted_empty_cell_is_a_row_of_a_single_column(tmp_path):
+    table = read(tmp_path, 'text\r\n"a\r\nb"\r\n""\r\n\r\nc\r\n\r\n', ["text"])
+    assert table.text("text").tolist() == ["a\nb", "", "c"]
