@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise, product
 
 from dgbench.harness.core.errors import InputError
 
@@ -10,7 +11,7 @@ LETTER = r"[^\W\d_]"
 NUMBERING = re.compile(rf"[a-z]?\d+[-._ ]+(?={LETTER})")  # 001.Albatross, n02085620-Chihuahua
 CODE = re.compile(r"(class|label|category|[a-z])?[\W\d]*\d\W*|\W*|true|false|yes|no")
 # They tell nothing of a domain: "a photo of" is what the field writes for any kind of picture.
-STOCK_WORDS = {"photo", "image", "picture", "the", "and"}
+STOCK_WORDS = "photo, image, picture, the, and"
 
 
 def class_names(labels: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
@@ -34,15 +35,13 @@ def unnamed_classes(labels: Sequence[str], given: Mapping[str, str]) -> list[str
 
 def check_prompts(prompts: Sequence[str], sources: Collection[str], targets: Sequence[str]) -> None:
     """Refuses one with a word of a target's name that not all the sources have too."""
-    for target in targets:
-        own = (word for word in _words(target) if not all(word in _words(s) for s in sources))
-        for word in (word for word in own if word not in STOCK_WORDS):
-            names_it = re.compile(rf"\b{word}(e?s)?\b", re.IGNORECASE).search
-            if prompt := next(filter(names_it, prompts), None):
-                raise InputError(
-                    f"The prompt '{prompt}' names the target '{target}', of which nothing may be "
-                    "known. Remove it from `prompts`."
-                )
+    for target, prompt in product(targets, prompts):
+        shared = (_stems(target) & _stems(prompt)) - _stems(STOCK_WORDS)
+        if any(stem not in _stems(source) for stem in shared for source in sources):
+            raise InputError(
+                f"The prompt '{prompt}' names the target '{target}', of which nothing may be "
+                "known. Remove it from `prompts`."
+            )
 
 
 def _in_words(name: str) -> str:
@@ -50,5 +49,7 @@ def _in_words(name: str) -> str:
     return " ".join(parted.replace("_", " ").lower().split())
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(rf"{LETTER}{{3,}}", _in_words(name))
+def _stems(text: str) -> set[str]:
+    """Its words less their plural endings, and its pairs joined, as "clip art" is `clipart`."""
+    words = re.findall(f"{LETTER}{{3,}}", _in_words(text))
+    return {re.sub("(?<=...)e?s?$", "", word) for word in [*words, *map("".join, pairwise(words))]}

@@ -22,7 +22,7 @@ from dgbench.harness.core.trial import Trial
 from dgbench.harness.identity.pins import verify_files
 
 # By model, how its texts are padded. SigLIP reads its last position, and was trained on full rows.
-PADDING = {"CLIPModel": "longest", "SiglipModel": "max_length"}
+PADDING = {"clip": "longest", "siglip": "max_length"}
 
 
 class ImageEmbedding(nn.Module):
@@ -77,8 +77,11 @@ def has_text_encoder(backbone: Backbone, kind: InputKind) -> bool:
         return False
     if not family.is_at_hand():
         return True
-    is_whole = PADDING.keys() & (family.read(CONFIG).get("architectures") or [])
-    return bool(is_whole and family.read("tokenizer_config.json"))
+    config = family.read(CONFIG)
+    # A classifier that was made of one has no text tower. SigLIP 2 names no architecture.
+    is_whole = not any("For" in name for name in config.get("architectures") or [])
+    is_known = config.get("model_type") in PADDING
+    return is_known and is_whole and bool(family.read("tokenizer_config.json"))
 
 
 def zero_shot(trial: Trial, classes: Sequence[str], device: torch.device) -> ZeroShot:
@@ -106,7 +109,7 @@ def _read_prompts(
     def weight(name: str) -> Tensor:
         tokens = tokenizer(
             [prompt.replace("{}", name) for prompt in family.backbone.prompts],
-            padding=PADDING[type(model).__name__],
+            padding=PADDING[model.config.model_type],
             truncation=True,
             max_length=model.config.text_config.max_position_embeddings,
             return_tensors="pt",

@@ -35,14 +35,21 @@ def test_two_classes_cannot_share_a_name():
     assert unnamed_classes(["0", "Dog", "cat"], {"0": "dog"}) == ["0", "Dog"]
 
 
-@pytest.mark.parametrize("target", PACS)
+@pytest.mark.parametrize("target", [*PACS, "web_images", "Photos"])
 def test_stock_prompts_suit_every_target(target):
     prompts = [*Backbone(name="any").prompts, "a photo of a {}.", "a part of a {}"]
     assert check_prompts(prompts, set(PACS) - {target}, [target]) is None
 
 
 @pytest.mark.parametrize(
-    ("prompt", "target"), [("Sketches of a {}", "sketch"), ("a painting of a {}.", "art_painting")]
+    ("prompt", "target"),
+    [
+        ("Sketches of a {}", "sketch"),
+        ("a sketch of a {}", "Sketches"),
+        ("a painting of a {}.", "art_painting"),
+        ("clip art of a {}", "clipart"),
+        ("an infographic of a {}", "infographics"),
+    ],
 )
 def test_a_prompt_may_name_a_source_and_no_target(prompt, target):
     check_prompts([prompt], [target], ["cartoon"])

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -40,6 +41,9 @@ def models(transformers, tmp_path_factory):
     model = t.SiglipModel(config)
     model.logit_scale.data.fill_(2), model.logit_bias.data.fill_(-3)
     model.save_pretrained(siglip)
+    saved = json.loads((siglip / "config.json").read_text())
+    del saved["architectures"]  # as in SigLIP 2's
+    (siglip / "config.json").write_text(json.dumps(saved))
     t.AutoTokenizer.from_pretrained(clip, model_input_names=["input_ids"]).save_pretrained(siglip)
     t.SiglipImageProcessor(size={"height": SIDE, "width": SIDE}).save_pretrained(siglip)
     return {"clip": clip, "siglip": siglip}
