@@ -28,6 +28,8 @@ from dgbench.harness.planning.plan import CellPlan
 
 PROCESS = 1.1e9  # Python, torch and the other libraries
 TERMS = 8  # times the loaded data: its hashed terms, and their TF-IDF while it is stacked
+BYTES_A_TERM = 100  # of the loaded data, for each term that several rows have
+FITTED = 300  # bytes for each weight: L-BFGS alone holds 25 copies in float64
 BOOKKEEPING = 200  # bytes for each example, and for each place in a batch
 MOST_TENSORS = 5000  # beyond this, it is Python's objects that fill the memory
 VOCABULARY = 20_000  # a longer side is that of a table of tokens, and not of a layer
@@ -107,7 +109,11 @@ def _measure_data(trial: Trial) -> _Data:
 def _parts(trial: Trial, data: _Data) -> dict[str, float]:
     """The bytes that a step holds, by what they are for and how to need fewer."""
     if trial.method.raw_rows == "terms":
-        return {"the texts' terms. Use fewer or shorter texts": TERMS * data.bytes}
+        known = min(getattr(trial.settings, "terms", 0), data.bytes / BYTES_A_TERM)
+        return {
+            "the texts' terms. Use fewer or shorter texts": TERMS * data.bytes,
+            "a weight for each term and class. Lower `terms`": FITTED * known * data.outputs,
+        }
     if not trial.method.takes_steps:
         return {}
     train, domains = trial.train, len(trial.spec.dataset.settings["sources"])

@@ -1,6 +1,6 @@
 """TF-IDF and a linear model: what an encoder of text must beat."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from dgbench.harness.core.method import NetworkShape
 from dgbench.methods.fits.baselines import Array, Layer, LinearModel
 
 LAST = 2**32  # above every hash. It ends the vocabulary, which so is never empty
+# Of a table's other columns. A term's values are so small that the penalty which suits them leaves
+# a standardised column all but free to fit noise.
+SCALES = [1.0, 0.1, 0.01]
 
 
 class TermWeights(nn.Module):
@@ -73,7 +76,7 @@ class BagOfWords(LinearModel):
         terms: int = setting(200_000, ge=1)  # the most that it knows: the commonest in training
 
     settings: Settings
-    version = 1
+    version = 2
     raw_rows = "terms"
     needs = Needs(inputs=("text",), tasks=("classification", "regression"))
 
@@ -81,13 +84,21 @@ class BagOfWords(LinearModel):
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:
         return Network(TermWeights(shape.n_outputs), nn.Identity(), shape.n_outputs)
 
-    def _design_matrix(self) -> Any:
+    def after_training(self) -> None:
         from scipy import sparse
 
         task, model = self.task, self.network.features
         assert isinstance(model, TermWeights)
-        model.count(task.embed(nn.Identity()), len(task.input_names), self.settings.terms)
-        return sparse.vstack([model.matrix(x) for x in task.embed(nn.Identity())], "csr")
+        n_inputs = len(task.input_names)
+        model.count(task.embed(nn.Identity()), n_inputs, self.settings.terms)
+        x = sparse.vstack([model.matrix(x) for x in task.embed(nn.Identity())], "csr")
+
+        def path(scale: float) -> Iterator[Layer]:
+            scales = np.where(np.arange(x.shape[1]) < n_inputs, scale, 1)
+            for weight, bias in self._path(x @ sparse.diags_array(scales)):
+                yield weight * scales, bias
+
+        self._take_best(*map(path, SCALES) if n_inputs else [self._path(x)])
 
     def _take(self, layer: Layer) -> None:
         weight, bias = (torch.tensor(part, dtype=torch.float32) for part in layer)

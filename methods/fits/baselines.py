@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,26 +75,25 @@ class LinearModel(Method):
         return Network(nn.Identity(), nn.Linear(n_inputs, shape.n_outputs), n_inputs)
 
     def after_training(self) -> None:
-        x, y = self._design_matrix(), self.task.labels().numpy()
+        self._take_best(self._path(design_matrix(self.task.embed(self.network.features))))
+
+    def _path(self, x: Any) -> Iterator[Layer]:
         path = self._ridge_path if self.task.regression else self._logistic_path
-        if penalty := self.settings.penalty:
-            self._take(next(path(x, y, [penalty])))
-        else:
-            self._take(self._best_of(path(x, y, PENALTIES)))
+        penalty = self.settings.penalty
+        return path(x, self.task.labels().numpy(), [penalty] if penalty else PENALTIES)
 
-    def _design_matrix(self) -> Any:
-        return design_matrix(self.task.embed(self.network.features))
-
-    def _best_of(self, path: Iterator[Layer]) -> Layer:
+    def _take_best(self, *paths: Iterator[Layer]) -> None:
         """By the validation loss, as a count of right answers is too noisy to tell them apart."""
-        layers, losses = [], []
+        self._take(min(chain(*map(self._scored, paths)), key=itemgetter(0))[1])
+
+    def _scored(self, path: Iterator[Layer]) -> Iterator[tuple[float, Layer]]:
+        lowest = np.inf
         for layer in path:
             self._take(layer)
-            layers.append(layer)
-            losses.append(self.task.validation_loss(self.network))
-            if losses[-1] > (1 + OVERFIT) * min(losses):
-                break
-        return layers[int(np.argmin(losses))]
+            if (loss := self.task.validation_loss(self.network)) > (1 + OVERFIT) * lowest:
+                return
+            lowest = min(lowest, loss)
+            yield loss, layer
 
     def _take(self, layer: Layer) -> None:
         weight, bias = map(torch.from_numpy, layer)

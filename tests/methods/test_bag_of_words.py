@@ -102,6 +102,15 @@ def test_every_kind_of_column_is_used_from_run_to_predict(train, tmp_path):
         assert np.mean(found == table["label"][TARGET]) > 0.96, method  # 0.82 without any one
 
 
+def test_columns_of_noise_do_not_drown_the_texts(train, tmp_path):
+    table, rng = visits()[["domain", "note"]], np.random.default_rng(2)
+    truth = table["note"].str.contains("worse")
+    table["label"] = truth ^ (rng.random(600) < 0.1)
+    table = table.join(pd.DataFrame(rng.normal(size=(600, 100))).add_prefix("noise"))
+    found = predictions(train(study_of(table, tmp_path / "t.csv")).location, method="bag_of_words")
+    assert np.mean(found["prediction"].to_numpy() == truth[TARGET].astype(str)) > 0.98
+
+
 def test_other_texts_in_the_target_change_no_model(train, records, tmp_path):
     table, models = visits(), []
     for name in ("plain", "other"):
