@@ -84,19 +84,14 @@ def export(
     record = store.record(origin.trial)
     if record is None:
         raise InputError(f"{store.location} holds no models. Give a folder that `run` wrote.")
-    if record.model and not record.model.exportable:
-        chosen = ", ".join(f"{k.removeprefix('method.')}={v!r}" for k, v in origin.values.items())
-        raise InputError(
-            f"'{origin.method}' cannot be exported: only a pickle could hold its model, and "
-            "opening a pickle runs code. Export another row, such as linear or boosted_trees, or "
-            f"fit it yourself{f' with {chosen}' if chosen else ''}."
-        )
+    _refuse_pickle(record, origin)
     record.spec = _with_data(record.spec, data)
     refuse_replacing(destination, [record.spec.dataset.settings, record.spec.backbone])
     loaded = _load_plugins(plugins, store, record, origin)
     if refit:
         scratch = Store(Path(destination.location, REFIT_FOLDER))
         record, store = _refit(record, data, store, scratch, progress), scratch
+        _refuse_pickle(record, origin)
     origin.notes = [*record.notes, *warnings]
     files = {name: content for plugin in loaded for name, content in plugin.files.items()}
     write_model(record, store, origin, destination, files, partial(verify, record, store))
@@ -105,6 +100,16 @@ def export(
     for warning in warnings:
         log.warning("%s", warning)
     return origin.model_dump()
+
+
+def _refuse_pickle(record: TrialRecord, origin: Origin) -> None:
+    if record.model and not record.model.exportable:
+        chosen = ", ".join(f"{k.removeprefix('method.')}={v!r}" for k, v in origin.values.items())
+        raise InputError(
+            f"'{origin.method}' cannot be exported: only a pickle could hold its model, and "
+            "opening a pickle runs code. Export another row, such as linear or boosted_trees, or "
+            f"fit it yourself{f' with {chosen}' if chosen else ''}."
+        )
 
 
 def _load_plugins(

@@ -1,7 +1,9 @@
 """Any scikit-learn classifier or regressor as a method."""
 
+import contextlib
 import math
 import sys
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +11,9 @@ import torch
 from numpy.typing import NDArray
 from pydantic import ConfigDict, create_model, model_validator
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
@@ -19,6 +24,8 @@ from dgbench.harness.core.settings import Settings
 
 UNLIKELY = -30.0  # the logit of a class that has no chance; finite, as every output must be
 ENTRY_KEYS = ("name", "label", "train")  # which a study reads itself
+READ_COLUMNS = ColumnTransformer, CountVectorizer, HashingVectorizer
+PROBES = 256  # rows at once
 
 
 def register_estimator(name: str, estimator: Any) -> type[Method]:
@@ -32,6 +39,12 @@ def register_estimator(name: str, estimator: Any) -> type[Method]:
             f"'{name}' must be an instance of a scikit-learn classifier or regressor, such as "
             f"RandomForestClassifier(), and is {estimator!r}."
         )
+    for part in estimator.get_params().values():
+        if isinstance(part, READ_COLUMNS):
+            raise InputError(
+                f"'{name}' gets one array of encoded columns, so leave its {type(part).__name__} "
+                "out. The dataset `table` encodes them, with TF-IDF for its `text_columns`."
+            )
     module = sys._getframe(1).f_globals["__name__"]  # the class is the caller's, as are its ids
     fields: dict[str, Any] = {
         key: (Any, list(value) if isinstance(value, tuple) else value)  # as a study has them
@@ -77,35 +90,66 @@ class Parameters(Settings):
 
 
 class Fitted(nn.Module):
-    """Maps rows to logits, or to one standardised number."""
+    """Maps rows to logits, or to one standardised number. Only its `layer` is stored."""
 
-    def __init__(self, n_outputs: int) -> None:
+    def __init__(self, n_inputs: int, n_outputs: int) -> None:
         super().__init__()
+        self.layer = nn.Linear(n_inputs, n_outputs)
         self.n_outputs = n_outputs
         self.estimator: Any = None
         self.classes: NDArray[Any] | None = None  # that its own numbers stand for
         self.label_scale = 0.0, 1.0
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.estimator is None:
+            return torch.as_tensor(self.layer(x))
         rows = x.cpu().numpy().astype(np.float64)
         with threadpool_limits(torch.get_num_threads()):
-            predicted = np.ravel(self.estimator.predict(rows))
-            if self.classes is None:
-                outputs = (predicted[:, None] - self.label_scale[0]) / self.label_scale[1]
-            else:
-                scores = self._scores(rows, predicted.astype(int), len(self.classes))
-                outputs = np.full((len(rows), self.n_outputs), UNLIKELY)
-                outputs[:, self.classes] = scores
+            outputs = self._outputs(rows, self._scores)
         return torch.from_numpy(outputs).float().to(x.device)
 
-    def _scores(self, rows: NDArray[Any], predicted: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    def copy_into_layer(self, rows: NDArray[Any]) -> bool:
+        """Whether the estimator is linear, so that the layer now gives what it does."""
+        last = self.estimator[-1] if isinstance(self.estimator, Pipeline) else self.estimator
+        sums = "predict" if self.classes is None else "decision_function"
+        if not (hasattr(last, "coef_") and hasattr(last, sums)):
+            return False
+        with contextlib.suppress(ValueError):  # from a step that takes only some values
+            width = rows.shape[1]
+            bias = self._outputs(np.zeros((1, width)), self._margins)
+            units = (np.eye(PROBES, width, start) for start in range(0, width, PROBES))
+            weight = np.vstack([self._outputs(some, self._margins) for some in units]) - bias
+            state = {"weight": torch.tensor(weight[:width].T), "bias": torch.tensor(bias[0])}
+            self.layer.load_state_dict(state)
+            near = torch.tensor(rows[:: len(rows) // PROBES + 1]).to(self.layer.weight)
+            x = torch.cat([near, -10 * near])  # a step may clip what training never had
+            own, copied = self(x), self.layer(x)
+            if self.classes is not None:
+                own, copied = own.softmax(1), copied.softmax(1)
+            return torch.allclose(own, copied, rtol=1e-4, atol=1e-4)
+        return False
+
+    def _outputs(self, rows: NDArray[Any], scores: Callable[..., NDArray[Any]]) -> NDArray[Any]:
+        if self.classes is None:
+            predicted = np.reshape(self.estimator.predict(rows), (-1, 1))
+            return (predicted - self.label_scale[0]) / self.label_scale[1]
+        outputs = np.full((len(rows), self.n_outputs), UNLIKELY)
+        outputs[:, self.classes] = scores(rows)
+        return outputs
+
+    def _margins(self, rows: NDArray[Any]) -> NDArray[Any]:
+        scores: NDArray[Any] = self.estimator.decision_function(rows)
+        return np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+
+    def _scores(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Highest for the class that it predicts, even where it has a threshold of its own."""
+        assert self.classes is not None
+        predicted, n_classes = np.ravel(self.estimator.predict(rows)).astype(int), len(self.classes)
         each, scores = np.arange(len(rows)), None
         if hasattr(self.estimator, "predict_proba"):
             scores = np.log(self.estimator.predict_proba(rows).clip(math.exp(UNLIKELY)))
         elif hasattr(self.estimator, "decision_function"):
-            scores = self.estimator.decision_function(rows)
-            scores = np.column_stack([0 * scores, scores]) if scores.ndim == 1 else scores
+            scores = self._margins(rows)
         if scores is None or scores.shape[1] != n_classes:
             return np.where(predicted[:, None] == np.arange(n_classes), 0, UNLIKELY)
         scores = scores - scores.max(axis=1, keepdims=True)
@@ -117,11 +161,10 @@ class Fitted(nn.Module):
 class Estimator(Method):
     settings: Parameters
     takes_steps = False
-    exportable = False
 
     @classmethod
     def adapt_network(cls, network: Network, settings: Any, shape: NetworkShape) -> Network:
-        return Network(Fitted(shape.n_outputs), nn.Identity(), shape.n_outputs)
+        return Network(Fitted(shape.inputs[0], shape.n_outputs), nn.Identity(), shape.n_outputs)
 
     def after_training(self) -> None:
         task, fitted, estimator = self.task, self.network.features, self.settings.to_estimator()
@@ -139,6 +182,7 @@ class Estimator(Method):
         x = np.concatenate(list(task.embed(nn.Identity())), dtype=np.float64)
         with threadpool_limits(torch.get_num_threads()):
             fitted.estimator = estimator.fit(x, y.copy())
+            self.exportable = fitted.copy_into_layer(x)
 
 
 def _is_plain(value: Any) -> bool:

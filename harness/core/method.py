@@ -232,7 +232,6 @@ class Method(nn.Module):
     batches: ClassVar[BatchKind] = "domains"
     scored_on_preparation: ClassVar[bool] = False  # whose stable features are reported
     takes_steps: ClassVar[bool] = True  # False: `after_training` is the whole fit
-    exportable: ClassVar[bool] = True  # False: only a pickle could hold its model
     ignores_inputs: ClassVar[bool] = False  # a floor, such as a constant: not expected to learn
     # A table's columns unscaled, with category numbers and NaN. True gives them in float32.
     # "terms" gives the usual inputs, then the hashes of any texts' terms, and takes no backbone.
@@ -241,6 +240,7 @@ class Method(nn.Module):
     merges_trials_of: ClassVar[str | None] = None  # the method that its search trains. None: itself
 
     optimizer: torch.optim.Optimizer  # over every parameter that `setup` gave to no other
+    exportable: bool = True  # False, at the latest once trained: only a pickle could hold its model
     matches: MatchTable | None = None  # set it in `setup` for matched batches
 
     def __init__(self, network: Network, settings: Any, task: Task) -> None:

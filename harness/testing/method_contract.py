@@ -72,7 +72,7 @@ def check_method(name: str, *, plugins: Iterable[str | Path] = (), **settings: A
         for preparation in record.spec.chain()[1:]:
             check_replays(preparation, store)
         loop = check_replays(record.spec, store)
-        if method_class.exportable:
+        if record.model and record.model.exportable:
             _check_export(loop, store, settings.get("label", name), folder / "model")
 
 

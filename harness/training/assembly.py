@@ -84,7 +84,6 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
         shape=inputs.shape,
         text_head=text_head,
         own_network=overrides(trial.method, "adapt_network"),
-        exportable=trial.method.exportable,
         joint_batch=joint_size(network),
         preprocessing=inputs.preprocessing,
     )

@@ -79,6 +79,8 @@ def _finish(job: Job, loop: Loop, store: Store) -> None:
         rng = random_stream(task.seed, "match quality")
         record.match_quality = match_quality(method.matches, task.train, rng)
     record.notes = method.notes
+    if record.model:
+        record.model.exportable = method.exportable
 
 
 def _stable_features(loop: Loop, store: Store) -> StableFeatures | None:

@@ -3,17 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from dgbench.harness import InputError, check_method, export, predictions, run
+from dgbench.harness import InputError, check_method, export, predict, predictions, run
 from dgbench.harness.core import register_estimator
 from dgbench.harness.core.registry import METHODS
 from dgbench.harness.plugins.loader import Plugin
@@ -103,6 +105,31 @@ def test_it_keeps_the_contract_but_is_not_exported(study, plugin, train, tmp_pat
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.parametrize(
+    ("steps", "labels", "is_linear"),
+    [
+        ([StandardScaler(), LogisticRegression()], FOUR, True),
+        ([LinearSVC()], TWO, True),
+        ([Lasso(0.1)], 50 + 20 * LEVEL, True),
+        ([MinMaxScaler(clip=True), LogisticRegression()], TWO, False),
+        ([PolynomialFeatures(), LogisticRegression()], TWO, False),
+        ([SVC(kernel="linear", decision_function_shape="ovo")], FOUR, False),
+        ([PoissonRegressor()], np.exp(LEVEL).round(), False),
+    ],
+)
+def test_only_a_linear_model_is_exported(steps, labels, is_linear, study, train, tmp_path):
+    register_estimator("mine", estimator := make_pipeline(*steps))
+    folder = train(study(labels, "mine")).location
+    if not is_linear:
+        with pytest.raises(InputError, match="pickle"):
+            export(folder, method="mine", out=tmp_path / "model")
+        return
+    export(folder, method="mine", out=tmp_path / "model")
+    found = predict(tmp_path / "model", pd.DataFrame(X[200:], columns=list("uvw")))["label"]
+    expected = estimator.fit(X[TAUGHT], labels[TAUGHT]).predict(X[200:])
+    np.testing.assert_allclose(found.astype(float), expected, atol=1e-3)
+
+
 def test_it_runs_on_frozen_features(digits, plugin, train, records):
     frozen = {"backbones": [{"name": "small_cnn", "frozen": True}], "plugins": [str(plugin)]}
     (record,) = records(train(digits(methods=["forest"], **frozen)))
@@ -128,3 +155,9 @@ def test_a_mistake_is_refused_before_training(labels, settings, message, study):
 def test_only_a_classifier_or_regressor_is_registered(thing):
     with pytest.raises(InputError, match="instance of a scikit-learn classifier"):
         register_estimator("mine", thing)
+
+
+@pytest.mark.parametrize("step", [TfidfVectorizer(), make_column_transformer(("drop", [0]))])
+def test_a_step_that_reads_a_tables_own_columns_is_refused(step):
+    with pytest.raises(InputError, match=f"leave its {type(step).__name__} out"):
+        register_estimator("mine", make_pipeline(step, LogisticRegression()))
