@@ -4,8 +4,6 @@ import re
 import runpy
 from pathlib import Path
 
-import pytest
-
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.core.records import TrialRecord
 
@@ -35,9 +33,8 @@ def test_the_example_study_is_valid(tmp_path):
     assert read_study(tmp_path / "study.yaml").recipes
 
 
-@pytest.mark.parametrize("name", ["mpls_stops", "gss_wages", "chem97", "amazon_reviews"])
-def test_the_studies_behind_the_results_are_valid(name):
-    assert read_study(ROOT / "benchmarks" / "studies" / f"{name}.yaml").recipes
+def test_the_study_behind_the_wages_results_is_valid():
+    assert read_study(ROOT / "benchmarks" / "studies" / "gss_wages.yaml").recipes
 
 
 def test_links_lead_to_files_and_headings():

@@ -1,7 +1,7 @@
 """For `dgbench init`: what a table's columns are good for."""
 
 import contextlib
-import copy
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,19 @@ from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.dates import holds_dates
 from dgbench.harness.readers.tables.features import AMOUNT, DIGITS, FEW, read_feature, tells_time
 from dgbench.harness.readers.tables.files import TableFile
-from dgbench.harness.readers.tables.format import some
-from dgbench.harness.starter.id_columns import Column, IdColumns, find_ids, is_named
+from dgbench.harness.readers.tables.format import column_key, some
+from dgbench.harness.starter.backbones import has_transformers
+from dgbench.harness.starter.id_columns import WHO, Column, IdColumns, find_ids, is_named
 
 SAMPLE = 1000  # cells that show what kind a column is
 OFTEN = 0.25
 SENTENCE = 6  # words; people's names and addresses have fewer
 UNREAD_TIMES = "has times that cannot be read: write them as 2024-12-31 to use them"
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"  # such as Thai and Chinese
+WORD = rf"[{UNSPACED}]{{2,3}}|\S*?[^\W\d{UNSPACED}][^\s{UNSPACED}]*"
+PERSONAL = re.compile(rf"(?:(?:{WHO}|full)[\W_]*)?(?:name)?|.*address")
+NAMES_AN_AMOUNT = re.compile(r"(?<![a-z])(?:score|points|count|total|amount|price|age|days|years)$")
+STEPS_OF_A_SCALE = 5
 MEASURE = f"[(<>~]?{DIGITS}[)]?(?: ?[^0-9 ]{{1,8}})?|{AMOUNT}"  # such as 3 kg
 
 
@@ -63,35 +69,41 @@ def settle_inputs(
         labels = settle_labels(entry, table, label, of_features=False)
         settle_groups(entry, table, labels, others, [listed])
         return
-    texts = [key for key in others if _is_prose(table, key)]
-    are_long = any(_words(table, key) >= SENTENCE for key in texts)
-    labels = settle_labels(entry, table, label, of_features=not are_long)
-    if not are_long:
-        draft = copy.deepcopy(entry)
-        features = _settle_features(draft, table, labels, others)
-        if features - {*texts, listed} or not (texts or listed):
-            vars(entry).update(vars(draft))
-            return
-    if not texts:
+    prose = {key: words for key in others if (words := _words_of_prose(table, key))}
+    # A few words may be a title or a query, but a person's name is an id.
+    prose = {key: n for key, n in prose.items() if n >= SENTENCE or not PERSONAL.fullmatch(key)}
+    texts = [key for key, words in prose.items() if words >= SENTENCE or len(prose) == len(others)]
+    rest = [key for key in others if key not in texts]
+    labels = settle_labels(entry, table, label, of_features=not texts)
+    firsts = table.text(texts[0]).loc[lambda cells: cells != ""] if texts else None
+    if firsts is not None and len(prose) > 1 and firsts.duplicated().mean() > OFTEN:
+        entry.set("split_group_column", texts[0], "it repeats, so its rows stay in one split")
+    found = settle_groups(entry, table, labels, others, texts, are_features=bool(rest))
+    texts = list(prose)  # a short one may be the split group too
+    features = _settle_features(entry, table, labels, [k for k in rest if k not in texts], found)
+    if listed and not (texts or features - {listed}):
         raise InputError(
             f"Column '{listed}' lists images, but {folder / first} is not there. Put the table "
             "where its paths start, or write a `manifest` entry with that folder as `root`."
         )
-    entry.settings["name"] = "text"
-    unread = [key for key in others if key not in texts[:2]]
-    entry.set("text_columns", texts[:2], f"not read: {some(unread)}" if unread else "")
-    if texts[1:] and table.text(texts[0]).duplicated().mean() > OFTEN:
-        entry.set("split_group_column", texts[0], "it repeats, so its rows stay in one split")
-    else:
-        settle_groups(entry, table, labels, others, texts)
+    if texts and not features and len(texts) <= 2 and has_transformers():
+        entry.settings["name"] = "text"
+        entry.settings.pop("drop_columns", None)
+    if texts:
+        entry.set("text_columns", texts)
 
 
 def settle_groups(
-    entry: DraftEntry, table: TableFile, labels: Column, keys: list[str], inputs: list[str]
+    entry: DraftEntry,
+    table: TableFile,
+    labels: Column,
+    keys: list[str],
+    inputs: list[str],
+    are_features: bool = False,
 ) -> IdColumns:
     """Find the ids among `keys`, and keep the rows of one that repeats together.
 
-    `inputs` are the columns of texts or images. A table of features has none.
+    `inputs` are the columns of texts or images. `are_features`: whether the others are used.
     """
     values = {key: _plain_values(table, key) for key in keys}
     unread = (key for key in keys if values[key].dtype != float and not is_named(key))
@@ -99,8 +111,14 @@ def settle_groups(
     others = {key: values.pop(key) for key in keys if key in inputs or key in measured}
     domain = entry.settings.get("domain_column", "domain")
     domains = table.text(domain).astype("category").reset_index(drop=True)
-    found = find_ids(values, others, labels.reset_index(drop=True), domains, not inputs)
-    if (key := found.group) is None or "split_group" in table:
+    found = find_ids(
+        values, others, labels.reset_index(drop=True), domains, are_features, bool(inputs)
+    )
+    if (
+        (key := found.group) is None
+        or "split_group" in table
+        or "split_group_column" in entry.settings
+    ):
         return found
     spans = domains.groupby(values[key], observed=True).nunique()
     is_everywhere = not found.per_domain and (spans == domains.nunique()).mean() > 0.9
@@ -145,7 +163,8 @@ def settle_labels(
             raise
         return labels  # classes such as 1st and 2nd
     values = pd.Series(amounts.dropna().unique())
-    if (values % 1).any() or look_like_amounts(values, of_features):
+    is_scale = len(values) >= STEPS_OF_A_SCALE and NAMES_AN_AMOUNT.search(column_key(key))
+    if (values % 1).any() or is_scale or look_like_amounts(values, of_features):
         entry.set("task", "regression", f"the label takes {len(values):,} values")
         return amounts
     if len(values) > 2:
@@ -166,29 +185,25 @@ def _names_images(table: TableFile, key: str) -> bool:
     return bool(table.text(key).head(SAMPLE).str.lower().str.endswith(IMAGE_SUFFIXES).all())
 
 
-def _is_prose(table: TableFile, key: str) -> bool:
-    """Mostly of several words, and seldom the same twice."""
-    cells = table.text(key).head(SAMPLE)
-    wordy = cells.str.contains(r"[^\W\d]\S*\s+\S*[^\W\d]", regex=True).mean() > 0.5
-    return bool(
-        wordy
-        and not holds_dates(table, key)
-        and not tells_time("", cells)
-        and cells.nunique() > max(len(cells) / 4, min(len(cells) / 2, FEW_CLASSES))
-    )
-
-
-def _words(table: TableFile, key: str) -> float:
-    return float(table.text(key).head(SAMPLE).str.count(r"\S+").median())
+def _words_of_prose(table: TableFile, key: str) -> float:
+    """The usual length of a column that mostly has several words, and many texts. Otherwise 0."""
+    if pd.api.types.is_numeric_dtype(table.frame[key]):
+        return 0
+    cells = table.text(key).loc[lambda texts: texts != ""]
+    cells = cells.iloc[:: len(cells) // SAMPLE + 1].astype(object)
+    words = float(cells.str.count(WORD).median())
+    share = 1 / 20 if words >= SENTENCE else 1 / 4
+    is_varied = cells.nunique() > max(share * len(cells), min(len(cells) / 2, FEW_CLASSES))
+    is_time = words < SENTENCE and (holds_dates(table, key) or tells_time("", cells))
+    return words if words >= 2 and is_varied and not is_time else 0
 
 
 def _settle_features(
-    entry: DraftEntry, table: TableFile, labels: Column, keys: list[str]
+    entry: DraftEntry, table: TableFile, labels: Column, keys: list[str], found: IdColumns
 ) -> set[str]:
     """Gives the columns that stay features."""
-    found = settle_groups(entry, table, labels, keys, [])
     roles = {entry.settings.get(f"{part}_column") for part in ("split_group", "object")}
-    dropped = {key: "is an id" for key in found.ids if key not in roles}
+    dropped = {key: "is an id" for key in found.ids if key in keys and key not in roles}
     features, codes, unsettled = {}, list(found.codes), []
     for key in keys:
         if key in found.ids and not (key == found.group and found.is_measured):
@@ -220,7 +235,7 @@ def _settle_features(
         entry.set("categorical_columns", codes, "codes, not amounts")
     reasons = "; ".join(f"{key} {reason}" for key, reason in dropped.items())
     if dropped:
-        entry.notices.append(f"Left out under `drop_columns`: {reasons}.")
+        entry.notices.append(f"Left out: {reasons}.")
     if kept:
         doubt = f"{some(kept)} gives the label away"
         reasons = f"{reasons}; " * bool(reasons) + f"{doubt}: add it here unless it is a cause"
@@ -231,8 +246,7 @@ def _settle_features(
     if reasons:
         entry.set("drop_columns", list(dropped), reasons)
     if unsettled:
-        # Any column will do as the feature: only the labels and domains are looked at.
-        entry.meanwhile |= {"name": "text", "text_columns": unsettled[:1]}
+        entry.meanwhile["text_columns"] = unsettled  # as any cell can be read as a text
     return set(keys) - dropped.keys() - roles
 
 

@@ -25,6 +25,7 @@ from dgbench.harness.starter.columns import (
     settle_labels,
     settle_splits,
 )
+from dgbench.harness.starter.targets import settle_period
 
 ROLES = ("object", "split", "split_group")
 SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(columns.SPLITS)})(?![a-z])", re.IGNORECASE)
@@ -91,6 +92,7 @@ def _of_tables(
         given = {file.path: file.given["domain"] for file in list_files(entry.settings["path"])}
         sizes = [len(file.frame) for file in table.files]
         table = table.with_column("domain", np.repeat([given[path] for path in paths], sizes))
+    table = settle_period(entry, table, domain) if "domain" in named else table
     taken = {column_key(label), column_key(domain), *ROLES}
     others = [str(key) for key in table.frame if key not in taken]
     settle_splits(entry, table)

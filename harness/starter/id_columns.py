@@ -58,11 +58,17 @@ def find_ids(
     labels: Column,
     domains: Column,
     are_features: bool,
+    has_inputs: bool,
 ) -> IdColumns:
-    """`columns` hold floats or categories. `others` are inputs that are no ids, such as dates."""
+    """`columns` hold floats or categories. `others` are inputs that are no ids, such as dates.
+
+    `has_inputs`: whether texts or images are among those.
+    """
     table = pd.DataFrame({**columns, **others})
     order = random_stream(0, "ids").permutation(len(table))  # so that no pair is of neighbours
-    rows = _Rows(table.iloc[order], labels.iloc[order], domains.iloc[order], are_features)
+    rows = _Rows(
+        table.iloc[order], labels.iloc[order], domains.iloc[order], are_features, has_inputs
+    )
     rows = rows.without_copies()
     found, best = IdColumns(), 0.0
     candidates = [key for key, values in columns.items() if _is_discrete(values)]
@@ -99,9 +105,12 @@ class _Rows:
     labels: Column
     domains: Column
     may_measure: bool
+    has_inputs: bool
 
     def where(self, kept: NDArray[np.bool_]) -> "_Rows":
-        return _Rows(self.table[kept], self.labels[kept], self.domains[kept], self.may_measure)
+        return replace(
+            self, table=self.table[kept], labels=self.labels[kept], domains=self.domains[kept]
+        )
 
     def without_copies(self) -> "_Rows":
         """A copied row is no sign of anything. Among a few categories, equal rows are no copies."""
@@ -143,6 +152,8 @@ class _Rows:
             return False
         if is_number and self._is_numbering(values, may_count and (is_nested or _is_even(values))):
             return True
+        if self.has_inputs and is_small and next(self.likeness(key, is_id=True)) > 0.9:
+            return True  # it says which text this is a version of
         label, *features = self.likeness(key, within=may_count and not is_small)
         if is_number and self._measures(values):
             label = 0  # a count that decides the label is alike in it too

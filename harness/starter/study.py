@@ -5,7 +5,6 @@ import json
 import logging
 from collections.abc import Hashable
 from importlib import resources
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,24 @@ from ruamel.yaml.comments import CommentedMap
 
 from dgbench.harness.commands.output_files import write_output
 from dgbench.harness.config.editor_schema import study_schema
+from dgbench.harness.core.dataset import Examples, Rows
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.names import natural_order
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data.messages import some_names
+from dgbench.harness.core.settings import TaskKind
+from dgbench.harness.starter.backbones import choose_backbone
+from dgbench.harness.starter.budget import (
+    DOMAINS_AT_ONCE,
+    FIRST_SEEDS,
+    MOST_SEEDS,
+    Budget,
+    in_words,
+)
 from dgbench.harness.starter.columns import DraftEntry
 from dgbench.harness.starter.datasets import survey
+from dgbench.harness.starter.targets import settle_targets
 
 SCHEMA_FILE = "dgbench.schema.json"
-MOST_TARGETS = 6  # with more domains, they are held out in folds
-FOLDS = 5
+SMALL_DOMAIN = 500  # examples, of which a fifth validate
 FOR_AUROC = 10  # examples of the rare class, or validation may well get none
 RARE = 0.5  # of an equal share: a class with less makes accuracy a poor guide
 
@@ -49,6 +56,11 @@ def init(
         raise InputError("Give a folder of images, or a table.")
     entry = survey([Path(path).expanduser().absolute() for path in paths], label, domain)
     settings = entry.settings | entry.meanwhile
+    if "text_columns" in entry.meanwhile:
+        settings["text_columns"] = [
+            *settings["text_columns"],
+            *entry.settings.get("text_columns", []),
+        ]
     source = DATASETS[settings.pop("name")]
     own = {key: value for key, value in settings.items() if key in source.model_fields}
     dataset = source.model_validate(own, context={"folder": out.parent})
@@ -56,24 +68,7 @@ def init(
 
     if gaps := (unlabelled := examples.table["label"].isna()).sum():
         entry.set("skip_unlabelled", True, f"{gaps:,} of {len(unlabelled):,} rows have no label")
-    sources = _settle_targets(entry, examples.table[~unlabelled])
-    shares = examples.table["label"].value_counts(normalize=True)
-    classes = len(shares) if dataset.task == "classification" else 0
-
-    template = resources.files("dgbench.tune_configs").joinpath("starter.yaml.jinja")
-    environment = jinja2.Environment(
-        trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    text = environment.from_string(template.read_text("utf-8")).render(
-        schema=SCHEMA_FILE,
-        dataset=_as_yaml(entry, out.absolute().parent),
-        kind="rows" if entry.settings["name"] == "table" else examples.inputs.kind,
-        sources=sources,
-        classes=classes,
-        imbalanced=bool(classes and shares.min() < RARE / classes),
-        can_rank=classes == 2 and _fewest_in_sources(examples.table, shares.idxmin()) >= FOR_AUROC,
-        has_transformers=find_spec("transformers") is not None,
-    )
+    text = _written(entry, examples, dataset.task, out.absolute().parent)
     if not (schema := out.with_name(SCHEMA_FILE)).exists():  # it may know a plugin's settings
         write_output(json.dumps(study_schema(), indent=1), schema)
     write_output(text, out, replaceable=False)
@@ -82,24 +77,52 @@ def init(
     return out
 
 
-def _settle_targets(entry: DraftEntry, table: pd.DataFrame) -> int:
-    """Gives about how many sources a trial has."""
-    domains = table["domain"].astype(str)
-    if domains.nunique() < 2:
-        raise InputError("The data has one domain, and a study needs two. Check --domain.")
-    splits = table.reindex(columns=["split"])["split"]
-    trains = set(domains[~splits.isin(["validation", "test"])])
-    tests = set(domains[splits == "test"]) - trains
-    if validates := set(domains) - trains - tests:
-        entry.set("validation_domains", natural_order(validates), "as the splits say")
-    if tests:
-        entry.set("targets", natural_order(tests), "the splits give them nothing to train on")
-        return len(trains)
-    if len(trains) > MOST_TARGETS:
-        entry.set("targets", {"folds": FOLDS}, f"{len(trains):,} domains, a fold of them at a time")
-    else:
-        entry.set("targets", "each", f"held out in turn: {some_names(natural_order(trains))}")
-    return len(trains) - 1
+def _written(entry: DraftEntry, examples: Examples, task: TaskKind, folder: Path) -> str:
+    table = examples.table.dropna(subset="label")
+    targets, sources = settle_targets(entry, table)
+    shares = table["label"].value_counts(normalize=True)
+    classes = shares.index.tolist() if task == "classification" else []
+    metrics = []
+    if classes and shares.min() < RARE / len(classes):
+        can_rank = len(classes) == 2 and _fewest_in_sources(table, shares.idxmin()) >= FOR_AUROC
+        metrics = ["auroc"] * can_rank + ["balanced_accuracy"]
+
+    backbone, networks = choose_backbone(examples, classes), ["erm"]
+    if metrics == ["balanced_accuracy"]:
+        own = "sampling: class_balanced, batch_size: 128" + ", domains_per_batch: null" * (
+            sources > DOMAINS_AT_ONCE
+        )
+        networks.append(f"{{name: erm, label: erm_balanced, train: {{{own}}}}}")
+    if backbone.reads_names:
+        networks += ["{name: erm, label: erm_random_head, train: {head: random}}", "wise_ft"]
+    if sources > 1:
+        networks += ["coral", "groupdro"]
+    budget = Budget(len(table), len(classes) or 1, targets, sources, len(networks), backbone)
+    first, most = (in_words(budget.seconds(seeds)) for seeds in (FIRST_SEEDS, MOST_SEEDS))
+    duration = f"This takes about {first} of one CPU core" + (
+        f", or {most} if it needs all {MOST_SEEDS} seeds." if most != first else "."
+    )
+    entry.notices.append(duration)
+
+    template = resources.files("dgbench.tune_configs").joinpath("starter.yaml.jinja")
+    environment = jinja2.Environment(
+        trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.from_string(template.read_text("utf-8")).render(
+        schema=SCHEMA_FILE,
+        duration=duration,
+        dataset=_as_yaml(entry, folder),
+        is_table=isinstance(examples.inputs, Rows),
+        has_texts="text_columns" in entry.settings,
+        has_small_domains=table["domain"].value_counts().min() < SMALL_DOMAIN,
+        classes=classes,
+        metrics=metrics,
+        backbone=backbone,
+        networks=networks,
+        budget=budget,
+        at_once=DOMAINS_AT_ONCE,
+        most_seeds=MOST_SEEDS,
+    )
 
 
 def _fewest_in_sources(table: pd.DataFrame, label: Hashable) -> int:

@@ -140,8 +140,14 @@ def test_texts_and_images_have_groups_too(rng, entry, tmp_path):
         assert found["split_group_column"] == "by"
 
 
+def test_a_translated_sentence_is_an_object(real_data):
+    found = survey([real_data("sib200") / "sib200.csv"], "topic", "language").settings
+    assert (found["name"], found["object_column"]) == ("text", "sentence")
+
+
 def test_a_school_is_a_group_and_an_occupation_or_a_neighbourhood_is_not(real_data):
     schools = survey([real_data("chem97") / "chem97.csv.gz"], "score", "lea").settings
+    assert schools["task"] == "regression"
     assert schools["split_group_column"] == "school" and "drop_columns" not in schools
     wages = survey([real_data("gss_wages") / "gss_wages.csv.gz"], "realrinc", "year").settings
     stops = survey(

@@ -9,8 +9,12 @@ from PIL import Image
 
 from dgbench.harness import InputError, init, run
 from dgbench.harness.config.reading import read_study
+from dgbench.harness.planning.scenarios import load_scenarios
+from dgbench.harness.starter.backbones import Choice
+from dgbench.harness.starter.budget import Budget, in_words
+from dgbench.harness.testing.toy_task import small_clip
 
-QUICK = ["train.steps=2", "train.eval_every=2", "seeds=1"]
+QUICK = ["train.steps=2", "seeds=1", "search.samples=1"]
 
 
 @pytest.fixture
@@ -65,10 +69,74 @@ def test_a_rare_class_is_not_judged_by_accuracy(frame, draft):
 
 
 def test_a_class_too_rare_to_validate_on_is_not_judged_by_auroc(frame, draft):
-    assert draft(frame.assign(label=[1] * 3 + [0] * 117)).config.metrics == ["balanced_accuracy"]
+    config = draft(frame.assign(label=[1] * 3 + [0] * 117)).config
+    assert config.metrics == ["balanced_accuracy"]
+    assert {"sampling": "class_balanced"}.items() <= config.methods[4].train.items()
 
 
-@pytest.mark.parametrize("domains", [2, 7, 9, 11])
+def test_trees_and_networks_are_searched_alike(frame, draft):
+    sizes = {recipe.method.name: recipe.size for recipe in draft(frame).recipes}
+    assert sizes == {"constant": 1, "linear": 1} | dict.fromkeys(
+        ["boosted_trees", "erm", "coral", "groupdro"], 4
+    )
+
+
+def test_a_huge_table_gets_more_steps_and_no_search():
+    small, huge = (Budget(n, 2, 5, 20, 3, Choice("mlp", "", 50)) for n in (500, 10**7))
+    assert small.steps < huge.steps and (small.samples, huge.samples) == (4, 1)
+    assert small.seconds(3) < 180
+    assert [*map(in_words, (20, 14 * 60, 47 * 60, 8000))] == [
+        *("1 minute", "14 minutes", "50 minutes", "2 hours")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("domains", "period", "forward"),
+    [
+        ([2019, 2020] * 60, None, 1),
+        (np.arange(120) % 10 + 2001, None, 4),
+        (["2021-03-01", "2021-09-01", "2022-03-01"] * 40, None, 1),
+        (pd.date_range("2010-01-01", periods=120, freq="20D"), "year", 3),
+        (pd.date_range("2010-01-01", periods=120, freq="6D").strftime("%d/%m/%Y"), "quarter", 4),
+        (pd.date_range("2010-01-01", periods=120).strftime("%Y%m%d"), "month", 2),
+        ([101, 102, 103] * 40, None, None),
+    ],
+)
+def test_domains_in_time_are_tested_forward(domains, period, forward, frame, draft):
+    study = draft(frame.assign(domain=domains))
+    (dataset,) = study.datasets
+    assert (dataset.period, getattr(dataset.targets, "forward", None)) == (period, forward)
+    assert load_scenarios(study)[0]
+
+
+def test_all_kinds_of_column_are_used_together(frame, draft, tmp_path):
+    days = pd.date_range("2021-01-01", periods=120)
+    notes = [f"the patient came in on day {i} with a cough" if i % 3 else "" for i in range(120)]
+    study = draft(frame.assign(seen=days, note=notes, title=[f"Visit no {i}" for i in range(120)]))
+    inputs = study.datasets[0].load(0).inputs
+    assert list(inputs.frame) == ["colour", "note", "seen", "title", "x"]
+    assert list(inputs.texts) == ["note", "title"]
+    assert "bag_of_words" in [method.name for method in study.config.methods]
+    run(tmp_path / "study.yaml", out=tmp_path / "out", dry_run=True, in_process=True)
+
+
+@pytest.mark.parametrize(
+    ("other", "is_english"),
+    [
+        ("This is the best book that I have read in {} years, and it was cheap", True),
+        ("Das ist das beste Buch, das ich seit {} Jahren gelesen habe, und billig", False),
+        ("这是我{}年来读过的最好的书而且很便宜我会推荐给所有的朋友和家人们阅读", False),
+    ],
+)
+def test_the_encoder_suits_every_domains_language(other, is_english, frame, draft):
+    english = "It broke after {} days, and the seller would not take it back"
+    texts = [(english if i % 3 else other * 2).format(i, i) for i in range(120)]
+    config = draft(frame[["label", "domain"]].assign(review=texts)).config
+    assert config.datasets[0].name == "text" and "bag_of_words" in [m.name for m in config.methods]
+    assert ("multilingual" in config.backbones[0].name) != is_english
+
+
+@pytest.mark.parametrize("domains", [2, 9, 12])
 def test_every_method_suits_the_number_of_domains(domains, frame, draft, tmp_path):
     draft(frame.assign(domain=np.arange(120) % domains))
     run(tmp_path / "study.yaml", out=tmp_path / "out", dry_run=True, in_process=True)
@@ -160,18 +228,40 @@ def test_embedded_images_with_class_ids_and_an_unlabelled_split(frame, draft, tm
 
 
 def test_prose_is_text_and_a_repeated_premise_stays_together(frame, draft):
-    first = [f"the premise is about thing {i // 2}" for i in range(120)]
+    first = [f"the premise is about the thing {i // 2}" for i in range(120)]
     (dataset,) = draft(frame.assign(one=first, two=[f"it is so {i}" for i in range(120)])).datasets
     assert (dataset.text_columns, dataset.split_group_column) == (["one", "two"], "one")
 
 
-def test_folders_get_their_layout_and_a_frozen_backbone(draft, tmp_path):
+@pytest.mark.parametrize(("classes", "model"), [(("cat", "dog"), "siglip"), ("01", "dinov2")])
+def test_folders_get_their_layout_and_a_frozen_backbone(classes, model, draft, tmp_path):
     for i in range(16):
-        folders = ("train", "test")[i % 2], "pq"[i // 2 % 2], "ab"[i // 4 % 2]
+        folders = ("train", "test")[i % 2], "pq"[i // 2 % 2], classes[i // 4 % 2]
         save_image(tmp_path.joinpath("images", *folders, f"{i}.png"), i)
     study = draft(tmp_path / "images")
     assert study.datasets[0].layout == "{split}/{domain}/{label}"
-    assert study.config.backbones[0].settings["frozen"]
+    (backbone,) = study.config.backbones
+    assert backbone.settings["frozen"] and model in backbone.name
+    assert ("zero_shot" in [method.name for method in study.config.methods]) == (model == "siglip")
+
+
+def test_named_images_with_a_rare_class_in_many_domains_can_run(draft, tmp_path):
+    pytest.importorskip("transformers", reason="needs the extra `text`")
+    rng = np.random.default_rng(0)
+    for i in range(144):
+        file = tmp_path / "images" / f"d{i % 12}" / ("owl", "cat", "dog")[(i > 11) + (i > 79)]
+        file.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(256, size=(8, 8), dtype=np.uint8)).save(file / f"{i}.png")
+    labels = {method.title for method in draft(tmp_path / "images").config.methods}
+    assert labels >= {"zero_shot", "wise_ft", "erm_balanced", "erm_random_head"}
+    small = f"backbones.0.name={small_clip(tmp_path / 'clip')['name']}"
+    run(
+        tmp_path / "study.yaml",
+        out=tmp_path / "out",
+        overrides=[small],
+        dry_run=True,
+        in_process=True,
+    )
 
 
 def test_listed_images_are_a_manifest_where_they_exist(frame, draft, tmp_path):

@@ -12,14 +12,15 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 PAGE = (Path(__file__).parents[2] / "docs" / "guides" / "first-study.md").read_text()
+BACKBONE = "google/siglip-base-patch16-224"
 CLASSES = ("dog", "house")
 
 
 @pytest.mark.ray
 def test_the_tutorial_ends_in_a_model_that_labels_new_images(real_data, tmp_path):
     pytest.importorskip("transformers", reason="needs the extra `text`")
-    if not isinstance(try_to_load_from_cache("facebook/dinov2-small", "model.safetensors"), str):
-        pytest.skip("needs facebook/dinov2-small in the Hugging Face cache")
+    if not isinstance(try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
+        pytest.skip(f"needs {BACKBONE} in the Hugging Face cache")
     for label in CLASSES:
         for domain in ("photo", "cartoon", "art_painting"):
             folder = tmp_path / ("new_photos" if domain == "art_painting" else f"photos/{domain}")
