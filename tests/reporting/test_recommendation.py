@@ -63,6 +63,12 @@ def test_a_lead_that_one_domain_makes_is_not_claimed_for_the_next(study):
     assert row["p_holm"] < 0.05 < row["p_new_domains"]
 
 
+def test_a_row_that_is_worse_than_the_baseline_is_not_saved_by_a_noisy_leader(study):
+    add(study, "Simple", [-20], method="erm")
+    add(study, "Base", [0]).row("Noisy", {"a": [45.1, 62.1, 80.1]})
+    assert list(recommended(study.folder, baseline="Base")["label"]) == ["Base"]
+
+
 def test_one_target_says_nothing_of_others(study):
     shown = text(add(add(study, "ERM", [0]), "New", [20]).folder)
     assert "accuracy on a is 80.1%. With one domain held out, nothing is known of others." in shown

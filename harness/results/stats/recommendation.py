@@ -70,6 +70,10 @@ class Contest:
         wins = self.targets.wins(leader, other, self.sign) if self.is_of_averages else None
         known = self.rows[leader].difference if not self.rows[other].difference else None
         is_shown = self._shows(gap) or bool(known and known.verdict == "better")
+        # A noisy leader does not save a row that is worse than the baseline, which it also leads.
+        own, theirs = (self.rows[label].difference for label in (other, leader))
+        if own and own.verdict == "worse" and (not theirs or self.sign * theirs.mean >= 0):
+            is_shown = True
         is_large = gap is not None and self.sign * gap.mean > (self.margin or 0)
         return is_shown and is_large and (wins is None or wins.won >= wins.lost)
 
