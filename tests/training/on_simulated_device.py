@@ -118,6 +118,7 @@ def cases(device):
 
 if __name__ == "__main__":
     outcomes = {}
+    torch.inference_mode = torch.no_grad  # under which a tensor subclass can have views
     hardware.usable_gpus = lambda: 1
     hardware.gpus_have_bfloat16 = lambda: False
     running.write_outputs = lambda *_: None
