@@ -75,10 +75,11 @@ def settle_inputs(
     texts = [key for key, words in prose.items() if words >= SENTENCE or len(prose) == len(others)]
     rest = [key for key in others if key not in texts]
     labels = settle_labels(entry, table, label, of_features=not texts)
-    firsts = table.text(texts[0]).loc[lambda cells: cells != ""] if texts else None
-    if firsts is not None and len(prose) > 1 and firsts.duplicated().mean() > OFTEN:
+    repeating = [key for key in prose if _repeats(table, key)]
+    if texts and len(prose) > 1 and texts[0] in repeating:
         entry.set("split_group_column", texts[0], "it repeats, so its rows stay in one split")
-    found = settle_groups(entry, table, labels, others, texts, are_features=bool(rest))
+    inputs = [key for key in prose if key in texts or key not in repeating]
+    found = settle_groups(entry, table, labels, others, inputs, are_features=bool(rest))
     texts = list(prose)  # a short one may be the split group too
     features = _settle_features(entry, table, labels, [k for k in rest if k not in texts], found)
     if listed and not (texts or features - {listed}):
@@ -183,6 +184,11 @@ def settle_splits(entry: DraftEntry, table: TableFile) -> None:
 
 def _names_images(table: TableFile, key: str) -> bool:
     return bool(table.text(key).head(SAMPLE).str.lower().str.endswith(IMAGE_SUFFIXES).all())
+
+
+def _repeats(table: TableFile, key: str) -> bool:
+    cells = table.text(key)
+    return bool(cells[cells != ""].duplicated().mean() > OFTEN)
 
 
 def _words_of_prose(table: TableFile, key: str) -> float:

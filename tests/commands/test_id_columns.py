@@ -145,6 +145,12 @@ def test_a_translated_sentence_is_an_object(real_data):
     assert (found["name"], found["object_column"]) == ("text", "sentence")
 
 
+def test_a_title_that_some_reviews_share_is_no_group(real_data):
+    found = survey([real_data("amazon_reviews") / "amazon_reviews.csv.gz"], "label", "category")
+    assert found.settings["text_columns"] == ["title", "text"]
+    assert "split_group_column" not in found.settings
+
+
 def test_a_school_is_a_group_and_an_occupation_or_a_neighbourhood_is_not(real_data):
     schools = survey([real_data("chem97") / "chem97.csv.gz"], "score", "lea").settings
     assert schools["task"] == "regression"
