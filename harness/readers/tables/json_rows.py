@@ -1,6 +1,7 @@
 """The rows of a JSON or JSON Lines file. Numbers stay text, as they do in a CSV file."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from dgbench.harness.readers.tables.sources import TableSource
 
 # Not by Arrow or pandas, which would make one name of 1.0 and 1, and round long ids.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
+# Half of an emoji, as where a post was cut short, is no character. The group is what stays.
+HALF_A_PAIR = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 
 Record = dict[str, Any]
 
@@ -21,6 +24,7 @@ def read_records(
 ) -> tuple[str, dict[int, Record]]:
     """What the rows' numbers count, and the rows by them. Either suffix may hold either form."""
     text = "".join(source.text(format.encoding)).rstrip()
+    text = HALF_A_PAIR.sub(lambda found: found[1] or r"\ufffd", text)
     values, line = {}, 1
     try:
         first, end = DECODER.raw_decode(text, len(text) - len(text.lstrip())) if text else ([], 0)

@@ -256,3 +256,9 @@ def test_any_number_survives(tmp_path_factory, values, mark):
 def test_a_quoted_empty_cell_is_a_row_of_a_single_column(tmp_path):
     table = read(tmp_path, 'text\r\n"a\r\nb"\r\n""\r\n\r\nc\r\n\r\n', ["text"])
     assert table.text("text").tolist() == ["a\nb", "", "c"]
+
+
+def test_half_an_emoji_is_an_unknown_character(tmp_path):
+    row = json.dumps({"text": "😀 \\ud83d \ude00 cut \ud83d"})
+    table = read(tmp_path, row, ["text"], "t.jsonl")
+    assert table.text("text").tolist() == ["😀 \\ud83d \ufffd cut \ufffd"]
