@@ -68,7 +68,8 @@ class TransformersFamily(BackboneFamily):
     def tokenizer(self) -> Any:
         def has_words(tokenizer: Any) -> bool:
             """From a config alone, transformers makes one that reads every word as unknown."""
-            return len(tokenizer) > len(tokenizer.all_special_tokens)
+            listed = {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab()}
+            return len(tokenizer) > len(listed) + 1  # which may be a mark for spaces
 
         if not has_words(tokenizer := self.load("AutoTokenizer", has_words)):
             raise InputError(

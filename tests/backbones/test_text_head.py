@@ -235,3 +235,14 @@ def test_what_cannot_start_from_text_is_refused(models, tiny_vision, squares):
             plan_of(study(squares, model, [FROM_TEXT], keys))
     with pytest.raises(InputError, match="names the target 'sketch'"):
         plan_of(study(squares, models["clip"], "all", {"prompts": "a sketch of a {}."}))
+
+
+def test_a_tokenizers_config_alone_is_no_tokenizer(models, squares, tmp_path):
+    """Even if it lists many tokens, as SigLIP 2's does. Every class would get the same prompt."""
+    model = shutil.copytree(models["clip"], tmp_path / "clip")
+    (model / "tokenizer.json").unlink()
+    config = json.loads((file := model / "tokenizer_config.json").read_text())
+    added = {str(n): {"content": f"<unused{n}>", "special": False} for n in range(5, 15)}
+    file.write_text(json.dumps(config | {"added_tokens_decoder": added}))
+    with pytest.raises(InputError, match="has no tokenizer"):
+        loop_of(study(squares, model, ["zero_shot"]), tmp_path)
