@@ -43,6 +43,13 @@ def test_only_rows_in_the_race_get_more_seeds_and_a_second_run_adds_none(race, t
     assert average(train(store.location)).equals(rows)
 
 
+def test_a_row_that_is_added_later_races_with_those_in_the_folder(race, train):
+    for method in race["methods"][:2]:
+        store = train(race | {"methods": [method]})
+    assert average(store)["n"].to_dict() == {"erm": 3, "short": 5}
+    assert average(train(store.location))["n"].to_dict() == {"erm": 8, "short": 8}
+
+
 @pytest.mark.parametrize("jobs", [9, 10])
 def test_an_interrupted_race_ends_as_a_whole_one(race, train, monkeypatch, tmp_path, jobs):
     race |= {"seeds": {"auto": 5}}
