@@ -54,7 +54,7 @@ def test_every_format_says_who_leads_and_warns_of_a_row_at_chance(study):
         shown = text(study, format=format).replace("\\%", "%")
         assert "New has the highest accuracy, 91.0%. It is better than ERM, by 10.0 points" in shown
         assert (
-            "No better than giving every example the same answer, which scores 75.0%: Lost."
+            "Not shown to beat giving every example the same answer, which scores 75.0%: Lost."
             in shown
         )
     assert text(study).startswith("toy, net: Use New. It beats ERM on a.")
@@ -79,7 +79,7 @@ def test_a_round_accuracy_is_not_taken_for_a_tiny_test_set(study):
             record.history.metrics["accuracy"]["target"]["a"] = [accuracy] * 2
             study.store.save_record(record)
             study.cell(label, seed, [Candidate(trial=record.spec.id)])
-        assert "better than guessing" not in text(study)
+        assert "beat guessing" not in text(study)
     row = main_rows(study).loc["Perfect"]
     binomial = 100 * (0.701 * 0.299 / 1000) ** 0.5
     assert row["difference_high"] - row["difference"] == pytest.approx(1.96 * binomial, rel=0.02)
@@ -103,7 +103,7 @@ def test_no_leader_is_named_when_all_are_at_chance(new_study):
 
 def test_a_strong_row_is_not_at_chance_for_want_of_seeds(study):
     classify(study, "ERM", [85, 99])
-    assert "better than giving" not in text(study)
+    assert "beat giving" not in text(study)
 
 
 def test_a_gap_beyond_the_test_set_asks_for_no_seeds_and_a_margin_makes_it_the_same(study):

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from dgbench.harness import InputError, export, render, report, run
 from dgbench.harness.cli import app
+from dgbench.harness.core.records import ModelCard
 from dgbench.harness.reporting.api import write_outputs
 
 LEVELS = {"a": 60.1, "b": 64.1, "c": 68.1, "d": 72.1}
@@ -82,6 +83,39 @@ def test_seeds_are_advised_only_while_they_could_change_the_choice(study):
     study.row("ERM", {"a": [60.2, 60.3]}, first_seed=1).row("New", {"a": [70.3] * 2}, first_seed=1)
     study.row("Middling", {"a": [60.1, 66.1, 62.1]})
     assert "seeds=" not in text(study.folder)
+
+
+def test_seeds_are_advised_by_the_gap_between_the_choice_and_the_leader(study):
+    study.row("ERM", {"a": [40.1, 40.2, 40.3]}).row("Simple", {"a": [70.1, 70.3, 70.2]})
+    shown = text(study.row("New", {"a": [74.1, 82.1, 78.1]}).folder)
+    assert "Use Simple. It beats ERM on a" in shown and "--set seeds=auto" in shown
+
+
+def test_a_row_that_is_passed_over_is_accounted_for(study):
+    study.row("ERM", {"a": [60.1, 60.2, 60.3]}).row("Simple", {"a": [56.1, 76.1, 66.1]})
+    shown = text(study.row("New", {"a": [70.1, 70.3, 70.2]}).folder)
+    assert "Use Simple." in shown and "Simpler still, but behind New: ERM." in shown
+
+
+def test_the_choice_does_not_claim_what_the_table_denies(study):
+    study.row("Simple", {"a": [60.1, 60.1, 60.1]}).row("New", {"a": [78.6, 82.1, 85.6]})
+    shown = text(study.row("Noisy", {"a": [50.1, 90.1, 70.1]}).folder, baseline="Noisy")
+    assert "can't tell it from any of the other 2" in shown
+    assert "Use New. It probably beats Simple on a" in shown
+
+
+def test_the_command_is_one_that_export_takes(new_study):
+    dropped = add(new_study("dropped"), "ERM", [0], record={"weights_kept": False})
+    assert "--method ERM --refit" in text(dropped.folder)
+    card = ModelCard(classes=[*"wxyz"], kind="rows", shape=[1], exportable=False)
+    shown = text(add(new_study("pickle"), "Forest", [0], record={"model": card}).folder)
+    assert "fit it yourself" in shown and "dgbench export" not in shown
+
+
+def test_a_backbone_does_not_win_by_having_run_only_the_easy_target(study):
+    add(study, "ERM", [0] * 4).row("ERM", {"d": [71.1, 71.3]}, backbone="b2", backbone_key="b2")
+    assert list(recommended(study.folder)["backbone"]) == ["net"]
+    assert "backbones" not in text(study.folder)
 
 
 def test_a_shell_reads_the_command_as_it_is_shown(new_study):

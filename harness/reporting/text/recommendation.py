@@ -39,7 +39,8 @@ def advise(report: Report, dataset: str, metric: str) -> Advice:
     if (label := found.label) is None:
         return Advice(board, found, [Line(text) for text in _no_row(board, metric, found)])
     choice = f"Use {label}. {_choice(board, metric, label, found)}"
-    choice += f" Of {len(boards)} backbones, this one scores best." * (len(boards) > 1)
+    if (alike := sum(one.layout.targets == board.layout.targets for one in boards)) > 1:
+        choice += f" Of {alike} backbones, this one scores best."
     export = _export(report, board, board.by_label[label])
     lines = [Line(choice), Line(_expectation(board, metric, label, found)), *export]
     lines += _more_seeds(board, metric, found)
@@ -57,9 +58,16 @@ def _choice(board: Leaderboard, metric: str, label: str, found: Recommendation) 
         doubt = "is within the margin" if lead <= (board.margin_of(metric) or 0) else "may not hold"
         gap = board.main_column(metric)[label].difference
         beats = f"beats {board.baseline} on {here}, and " if gap and gap.verdict == "better" else ""
-        return f"It {beats}is simpler than {found.leader}, whose lead of {size} {doubt}."
-    if found.why in ("better", "better here"):
-        whom = f"all {len(beaten)} simpler rows" if len(beaten) > 3 else words.listed(beaten)
+        said = f"It {beats}is simpler than {found.leader}, whose lead of {size} {doubt}."
+        if beaten and not beats:
+            said += f" Simpler still, but behind {found.leader}: {words.some(beaten, 3)}."
+        return said
+    if found.why in ("better", "better here", "probably better"):
+        whom = f"{len(beaten)} simpler rows" if len(beaten) > 3 else words.listed(beaten)
+        if found.why == "probably better":
+            return (
+                f"It probably beats {whom} on {here}, though the table's stricter test can't tell."
+            )
         if found.why == "better":
             return f"It beats {whom} on {here}, and should on average on new ones."
         doubt = ", though not surely on new ones" * (len(board.layout.targets) > 1)
@@ -71,7 +79,7 @@ def _choice(board: Leaderboard, metric: str, label: str, found: Recommendation) 
         return "It is the simplest row, and none scores better."
     if len(board.by_label) == 1:
         return "It is the only method here."
-    return "No other row has a sound result above chance."
+    return "No other row is finished, current and clearly above chance."
 
 
 def _expectation(board: Leaderboard, metric: str, label: str, found: Recommendation) -> str:
@@ -102,8 +110,8 @@ def _no_row(board: Leaderboard, metric: str, found: Recommendation) -> list[str]
     best = next(v for k, v in board.ranking(metric).items() if not board.by_label[k].is_constant)
     return [
         f"Use none of these. No method is shown to beat {words.floor_name(board, metric)}.",
-        f"Its {words.main_title(board, metric)} is {notation.figure(chance, facts)}, and the best "
-        f"method's is {notation.figure(best, facts)}.",
+        f"The best method's {words.main_title(board, metric)} is {notation.figure(best, facts)}, "
+        f"against {notation.figure(chance, facts)} for that.",
         "If the validation table is as poor, look at the labels and train longer. If not, what "
         "was learnt does not carry over: `dgbench data shift` says how the domains differ.",
     ]
@@ -115,6 +123,8 @@ def _export(report: Report, board: Leaderboard, row: Row) -> list[Line]:
         return [Line("A DomainBed sweep has no model to export: train with its chosen settings.")]
     if row.is_outside:
         return [Line("It was trained outside dgbench, so there is no model here to export.")]
+    if any(model.record.model and not model.record.model.exportable for model in row.models):
+        return [Line("Only a pickle could hold its model: fit it yourself, with its settings.")]
     if stored.by_value:
         return [
             Line(f"To export it, fix {words.settings(stored.by_value)} in the study and run it.")
@@ -130,7 +140,8 @@ def _export(report: Report, board: Leaderboard, row: Row) -> list[Line]:
     if len({one.row for one in here if titles(one) == titles(stored)}) > 1:
         options["--study"] = stored.studies[0].name
     command = ["dgbench", "export", words.as_argument(store.location)]
-    command += [*itertools.chain(*options.items()), *["--refit"] * (board.layout.folds > 1)]
+    refit = board.layout.folds > 1 or not any(model.record.weights_kept for model in row.models)
+    command += [*itertools.chain(*options.items()), *["--refit"] * refit]
     command += ["-o", slug(f"model {board.dataset}") if len(report.datasets) > 1 else "model"]
     note = [Line("`export` takes the settings that source-val chose.")]
     return [Line(shlex.join(command), "command"), *note * (board.rule != "source-val")]
@@ -139,10 +150,15 @@ def _export(report: Report, board: Leaderboard, row: Row) -> list[Line]:
 def _more_seeds(board: Leaderboard, metric: str, found: Recommendation) -> list[Line]:
     """Only where they could change the recommendation."""
     is_open = found.why == "highest" or found.leader != found.label
-    outlooks = board.outlooks(metric) if is_open and not board.layout.most_seeds else {}
-    folders = {folder for one in board.cells for folder in one.folders}
-    if "more seeds" not in {outlooks.get(k or "") for k in (found.label, found.leader)}:
+    prospects = board.prospects(metric) if is_open and not board.layout.most_seeds else {}
+    if not any(
+        {found.label, found.leader} <= {*pair}
+        and not any(board.by_label[label].is_outside for label in pair)
+        for pair, prospect in prospects.items()
+        if prospect == "more seeds"
+    ):
         return []
+    folders = {folder for one in board.cells for folder in one.folders}
     if len(folders) > 1 or board.from_domainbed or any(one.by_value for one in board.cells):
         return []
     command = ["dgbench", "run", words.as_argument(board.cells[0].location), "--set", "seeds=auto"]

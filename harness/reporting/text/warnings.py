@@ -45,7 +45,8 @@ def warnings(board: Leaderboard, metric: str) -> Iterator[str]:
 def _against_simple_fits(board: Leaderboard, metric: str) -> Iterator[str]:
     if (low := board.at_chance(metric)) and (chance := board.chance(metric)) is not None:
         figure = Notation.of(board, metric).figure(chance, board.facts(metric))
-        yield f"No better than {floor_name(board, metric)}, which scores {figure}: {some(low, 5)}."
+        floor = floor_name(board, metric)
+        yield f"Not shown to beat {floor}, which scores {figure}: {some(low, 5)}."
     ranking, column = board.ranking(metric), board.main_column(metric)
     simple = [label for label in ranking if not board.by_label[label].takes_steps]
     if (leaders := [label for label in simple if column[label].leads]) and simple != [*ranking]:

@@ -175,7 +175,7 @@ class Leaderboard:
     def outlooks(self, metric: str) -> dict[str, Prospect]:
         """What it would take to settle each row's gap to the baseline, or else to the leader."""
         has_baseline = self.baseline in self.ranking(metric)
-        found = self._prospects(metric).items()
+        found = self.prospects(metric).items()
         return {
             label: one
             for (label, other), one in found
@@ -184,10 +184,10 @@ class Leaderboard:
 
     def seeds_wanted(self) -> dict[str, int]:
         """By the rows that `seeds: auto` carries on with."""
-        found = self._prospects(self.headline)
+        found = self.prospects(self.headline)
         return seeds_wanted(self.main_column(self.headline), found, self._most_seeds)
 
-    def _prospects(self, metric: str) -> dict[Pair, Prospect]:
+    def prospects(self, metric: str) -> dict[Pair, Prospect]:
         column = self.main_column(metric)
         ranked = {k: column[k] for k in self.ranking(metric)} if self.leader(metric) else {}
         small = SMALL_GAP if self.facts(metric).unit == "%" else None

@@ -37,13 +37,19 @@ def recommend(board: Leaderboard, metric: str) -> Recommendation:
 def recommend_among(
     boards: Sequence[Leaderboard], metric: str
 ) -> tuple[Leaderboard, Recommendation]:
-    """Of one dataset's backbones: the one whose recommended row scores best."""
+    """Of one dataset's backbones: the one whose recommended row scores best.
+
+    Averages over other targets don't compare, so those with the most targets go first.
+    """
     boards = [board for board in boards if metric in board.metrics]
     sign = 1 if boards[0].facts(metric).higher_is_better else -1
 
-    def score(pair: tuple[Leaderboard, Recommendation]) -> float:
+    def score(pair: tuple[Leaderboard, Recommendation]) -> tuple[float, ...]:
         board, found = pair
-        return sign * board.ranking(metric)[found.label] if found.label else -math.inf
+        ranking = board.ranking(metric)
+        if found.label is None:
+            return 0, max((sign * mean for mean in ranking.values()), default=-math.inf)
+        return 1, len(board.layout.targets), sign * ranking[found.label]
 
     return max(((board, recommend(board, metric)) for board in boards), key=score)
 

@@ -14,6 +14,7 @@ Reason = Literal[
     "simplest",  # of those that the leader is not shown to beat
     "better",  # than every simpler row, on new domains too
     "better here",  # than every simpler row, on these targets
+    "probably better",  # but the table's ties, which allow for every pair of rows, include one
     "highest",  # nothing could be tested, as on one seed
     # With these there is no row to use.
     "oracle",
@@ -61,8 +62,8 @@ class Contest:
                 label, why = simpler, "simplest"
                 break
         if label == leader and beaten and why != "highest":
-            holds = all(self._shows(self.targets.gap(leader, other)) for other in beaten)
-            why = "better" if holds else "better here"
+            why = "better" if all(self._holds(leader, one) for one in beaten) else "better here"
+            why = "probably better" if any(self.rows[one].tied for one in beaten) else why
         return Recommendation(label, why, leader, tuple(beaten), *self._range(label))
 
     def _beats(self, leader: str, other: str, gap: Gap | None) -> bool:
@@ -76,6 +77,12 @@ class Contest:
             is_shown = True
         is_large = gap is not None and self.sign * gap.mean > (self.margin or 0)
         return is_shown and is_large and (wins is None or wins.won >= wins.lost)
+
+    def _holds(self, leader: str, other: str) -> bool:
+        """On new domains. Against the baseline, the table's own verdict decides."""
+        if (known := self.rows[leader].new_domains) and not self.rows[other].difference:
+            return known.verdict == "better"
+        return self._shows(self.targets.gap(leader, other))
 
     def _shows(self, gap: Gap | None) -> bool:
         """Any of the other rows might have been the leader."""
