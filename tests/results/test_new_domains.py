@@ -86,6 +86,14 @@ def test_the_range_is_a_prediction_interval_and_a_winner_pays_for_being_picked()
     assert 65 < Contest(*table(erm=erm, new=[51, 80, 69, 99])).recommendation().expected < 74
 
 
+def test_the_range_of_an_error_is_in_ratios_so_one_hard_target_promises_no_perfect_one():
+    erm = np.array([15, 50, 20, 24, 24])
+    ends = stats.t.interval(0.8, 4, np.log(erm).mean(), np.log(erm).std(ddof=1) * np.sqrt(1.2))
+    found = Contest(*table(erm=erm), sign=-1, is_error=True).recommendation()
+    assert found[4:] == pytest.approx((erm.mean(), *np.exp(ends))) and found.low > 10
+    assert Contest(*table(erm=[0, 2]), sign=-1, is_error=True).recommendation().high > 2
+
+
 def test_seeds_go_to_the_gaps_that_they_could_settle():
     noise = np.array([-1.0, 0, 1])
     rows = {

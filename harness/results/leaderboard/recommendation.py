@@ -8,6 +8,8 @@ from dgbench.harness.results.leaderboard.columns import AVERAGE
 from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.stats.recommendation import Contest, Recommendation
 
+ERRORS = ("rmse", "mae", "log_loss")
+
 
 def recommend(board: Leaderboard, metric: str) -> Recommendation:
     if board.rule == "oracle":
@@ -25,11 +27,12 @@ def recommend(board: Leaderboard, metric: str) -> Recommendation:
         board.margin_of(metric),
         board.layout.looks,
         is_of_averages=board.main(metric)[1] == AVERAGE,
+        is_error=metric in ERRORS,
     ).recommendation()
     if found.low is None or found.high is None:
         return found
     # A share lies within 0 and 100, an error above 0, and R2 or a correlation below 1.
-    least = 0 if facts.unit == "%" or metric in ("rmse", "mae", "log_loss") else -math.inf
+    least = 0 if facts.unit == "%" or metric in ERRORS else -math.inf
     most = 100 if facts.unit == "%" else 1 if metric in ("r2", "pearson") else math.inf
     return found._replace(low=max(found.low, least), high=min(found.high, most))
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from scipy import special
 
 from dgbench.harness.results.stats.estimates import Estimate, Wins
+from dgbench.harness.results.stats.sampling_error import SamplingError
 from dgbench.harness.results.stats.significance import Gap, gap_between
 
 COVERAGE = 0.8  # the share of new domains that a range is to hold
@@ -49,9 +50,14 @@ class Targets:
         worst = min(leads, key=leads.__getitem__)
         return Wins(won, lost, len(leads), *((-leads[worst], worst) if lost else ()))
 
-    def reach(self, label: str) -> float | None:
-        """How far from its average one model's figure on one new domain may lie."""
+    def span(self, label: str, in_ratios: bool = False) -> tuple[float, float] | None:
+        """Where one model's figure on one new domain may lie.
+
+        An error's size varies `in_ratios`: one hard target is no sign of a very easy one.
+        """
         parts = [column[label] for column in self.by_name.values()]
+        if in_ratios := in_ratios and all(v > 0 for one in parts for v in one.values.values()):
+            parts = [*map(_logarithm, parts)]
         if (n := len(means := [mean for one in parts if (mean := one.mean) is not None])) < 2:
             return None
         between_seeds = fmean((one.spread("std") or 0) ** 2 for one in parts if one.values)
@@ -60,7 +66,9 @@ class Targets:
         whole = (
             max(_variance(means), fmean(errors or [0])) * (1 + 1 / n + self.overlap) + between_seeds
         )
-        return float(special.stdtrit(n - 1, (1 + COVERAGE) / 2)) * math.sqrt(whole)
+        reach = float(special.stdtrit(n - 1, (1 + COVERAGE) / 2)) * math.sqrt(whole)
+        low, high = fmean(means) - reach, fmean(means) + reach
+        return (math.exp(low), math.exp(high)) if in_ratios else (low, high)
 
     def error(self, label: str, other: str) -> float:
         """The standard error, over sets of targets, of what tells one row from its equals."""
@@ -75,6 +83,12 @@ class Targets:
             if gaps := {s: ours[s] - theirs[s] for s in seeds if s in ours and s in theirs}:
                 found[name] = gaps
         return found
+
+
+def _logarithm(one: Estimate) -> Estimate:
+    values = one.values
+    errors = {s: SamplingError(error.variance / values[s] ** 2) for s, error in one.errors.items()}
+    return Estimate({seed: math.log(value) for seed, value in values.items()}, errors)
 
 
 def _variance(values: Sequence[float]) -> float:

@@ -42,6 +42,7 @@ class Contest:
     margin: float | None = None
     looks: int = 1
     is_of_averages: bool = True  # and not, say, of the worst targets
+    is_error: bool = False  # such as RMSE, which has no ceiling and cannot fall below 0
 
     def recommendation(self) -> Recommendation:
         means = {label: self.sign * (one.mean or 0) for label, one in self.rows.items()}
@@ -92,11 +93,11 @@ class Contest:
         return p * self.looks * (len(self.rows) - 1) < ALPHA
 
     def _range(self, label: str) -> tuple[float, ...]:
-        mean, reach = self.targets.average[label].mean, self.targets.reach(label)
-        if mean is None or reach is None:
+        mean, span = self.targets.average[label].mean, self.targets.span(label, self.is_error)
+        if mean is None or span is None:
             return ()
-        expected = mean - self.sign * self._optimism(label)
-        return expected, min(mean, expected) - reach, max(mean, expected) + reach
+        shift = -self.sign * self._optimism(label)
+        return mean + shift, min(span[0], mean) + min(shift, 0), max(span[1], mean) + max(shift, 0)
 
     def _optimism(self, label: str) -> float:
         """What a row gains by being picked: at most its lead, or the best of so many equals'."""
