@@ -72,6 +72,9 @@ def settle_inputs(
     prose = {key: words for key in others if (words := _words_of_prose(table, key))}
     # A few words may be a title or a query, but a person's name is an id.
     prose = {key: n for key, n in prose.items() if n >= SENTENCE or not PERSONAL.fullmatch(key)}
+    (only, *more) = [key for key in others if not is_named(key)] or [""]
+    if only and not (more or listed or _repeats(table, only) or columns.looks_numeric(table, only)):
+        prose[only] = SENTENCE  # all that there is to learn from, though of one word, as a URL is
     texts = [key for key, words in prose.items() if words >= SENTENCE or len(prose) == len(others)]
     rest = [key for key in others if key not in texts]
     labels = settle_labels(entry, table, label, of_features=not texts)

@@ -206,8 +206,9 @@ def test_peoples_names_do_not_make_a_table_text(frame, draft, tmp_path):
     assert draft(folder).datasets[0].drop_columns == ["name"]
 
 
-def test_short_texts_are_text_where_there_is_nothing_else(frame, draft):
-    queries = frame[["label", "domain"]].assign(query=[f"wake me {i}" for i in range(120)])
+@pytest.mark.parametrize("form", ["wake me {}", "example.org/page{}"])
+def test_short_texts_are_text_where_there_is_nothing_else(form, frame, draft):
+    queries = frame[["label", "domain"]].assign(query=[form.format(i) for i in range(120)])
     assert draft(queries).datasets[0].text_columns == ["query"]
 
 
