@@ -133,6 +133,13 @@ def test_texts_unlike_the_sources_are_marked(method, exported, tiny_text_encoder
     assert "The texts are unlike the sources' in 1 of 6 rows" in caplog.text
 
 
+def test_the_training_texts_themselves_are_like_the_sources(exported):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"text": [" ".join(map(str, rng.zipf(1.2, 15))) for _ in range(600)]})
+    model = exported(table, {"name": "text"}, method="bag_of_words")
+    assert "unusual" not in predict(model, table[:400])
+
+
 def test_a_tables_texts_are_checked_beside_its_columns(exported):
     rng = np.random.default_rng(0)
     table = draw(rng, 600)[["age"]]

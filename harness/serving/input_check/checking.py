@@ -82,6 +82,8 @@ def summarise(seen: Observed, frame: pd.DataFrame | None, groups: Indices) -> In
         held_back, taught = np.array_split(np.vstack([*batches])[np.argsort(order)], 2)
         subspace = Subspace.fit(taught) if len(taught) >= FEWEST else None
         if subspace and (ends := Range.fit(distances := subspace.distances(held_back))):
+            # The examples that gave the axes lie nearer, and may well be given again.
+            ends.low = min(ends.low, (Range.fit(subspace.distances(taught)) or ends).low)
             counts = {OUTSIDE: float(np.count_nonzero(ends.excludes(distances)))}
             usual = Usual(examples=len(distances), counts=counts, range=ends, subspace=subspace)
             summary.features[name] = usual
