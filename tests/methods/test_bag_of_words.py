@@ -9,8 +9,13 @@ from sklearn.pipeline import make_pipeline, make_union
 
 from dgbench.datasets.own_data import FeatureTable
 from dgbench.harness import InputError, export, predict, predictions, run
+from dgbench.harness.config.reading import read_study
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.data.terms import words
+from dgbench.harness.planning.hardware import Hardware, Node
+from dgbench.harness.planning.memory import largest_footprint
+from dgbench.harness.planning.plan import make_plan
+from dgbench.harness.planning.scenarios import load_scenarios
 
 FILLER = [f"w{number}x" for number in range(60)]
 TARGET = slice(400, None)
@@ -149,3 +154,14 @@ def test_a_copied_text_is_a_copy_and_a_shared_description_is_not(tmp_path):
 def test_a_wrong_choice_of_texts_is_refused(settings, message, train, tmp_path):
     with pytest.raises(InputError, match=message):
         train(study_of(visits(), tmp_path / "visits.csv", **settings))
+
+
+def test_the_memory_that_it_needs_grows_with_the_classes(tmp_path):
+    def needed(classes):
+        table = visits().assign(label=[f"class {row % classes}" for row in range(600)])
+        read = read_study(study_of(table, tmp_path / f"{classes}.csv", name="text"))
+        hardware = Hardware([Node(1, 0)], False)
+        cells = make_plan(read, load_scenarios(read)[0], hardware).cells
+        return largest_footprint(cells, hardware)[0]
+
+    assert needed(40) > needed(2) + 1e7
