@@ -15,7 +15,7 @@ from dgbench.harness.core.dataset import ImageDataset
 from dgbench.harness.readers.images.folders import (
     broken_links,
     images_by_folder,
-    printable,
+    path_text,
     subfolders,
 )
 from dgbench.harness.readers.images.layouts import (
@@ -41,7 +41,7 @@ class _Leaf:
 
     @property
     def first(self) -> str:
-        return printable(self.path / self.names[0])
+        return path_text(self.path / self.names[0])
 
 
 @register_dataset("image_folder")
@@ -134,7 +134,7 @@ class ImageFolder(ImageDataset):
 
 def _name(folder_name: str) -> str:
     """As it is typed in a study: macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", printable(folder_name))
+    return unicodedata.normalize("NFC", path_text(folder_name))
 
 
 def _guess(found: list[_Leaf]) -> str | None:
@@ -159,7 +159,7 @@ def _refuse_splits_as_names(placed: list[_Leaf], layout: Layout) -> None:
 def _misplaced(found: list[_Leaf], layout: Layout) -> Iterator[str]:
     depth = len(layout.levels)
     high = [leaf for leaf in found if len(leaf.folders) < depth]
-    if strays := [printable(leaf.path / name) for leaf in high for name in leaf.names]:
+    if strays := [path_text(leaf.path / name) for leaf in high for name in leaf.names]:
         title = f"Images ignored because they are in no class folder ({len(strays)}):"
         yield "\n  ".join([title, *strays])
 
@@ -187,8 +187,8 @@ def _absent(tops: dict[str, Path], found: list[_Leaf], layout: Layout) -> Iterat
     level = sorted({top.parent for top in tops.values()})
     for _ in range(layout.places["domain"]):
         level = [folder for parent in level for folder in subfolders(parent)]
-    if links := [printable(link) for parent in level for link in broken_links(parent)]:
+    if links := [path_text(link) for parent in level for link in broken_links(parent)]:
         raise InputError(f"{links[0]} is a link to nothing. Restore what it led to, or remove it.")
     if empty:
         more = f" So are {len(empty) - 1:,} more such folders." if empty[1:] else ""
-        yield f"{printable(empty[0])} has no images, so it is left out.{more}"
+        yield f"{path_text(empty[0])} has no images, so it is left out.{more}"

@@ -9,7 +9,7 @@ from pydantic import SerializationInfo, ValidationInfo, field_validator, model_s
 
 from dgbench.harness.core import Dataset, InputError, setting
 from dgbench.harness.core.activities import counted
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.columns import Cells, ColumnErrors, SplitMap
 from dgbench.harness.readers.tables.dates import Period, periods
@@ -136,7 +136,7 @@ class LabelledTable(TableFormat, Dataset):
         tables, refusals = {}, []
         for file in counted(files, "tables read"):
             try:
-                tables[printable(file.path)] = read(file)
+                tables[path_text(file.path)] = read(file)
             except InputError as error:
                 refusals.append(str(error))
         if refusals:

@@ -13,7 +13,7 @@ from dgbench.harness.core import Examples, Rows, Texts, register_dataset, settin
 from dgbench.harness.core.dataset import ImageDataset
 from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.readers.images.folders import image_order, printable
+from dgbench.harness.readers.images.folders import image_order, path_text
 from dgbench.harness.readers.images.manifests import (
     filled_template,
     find_root,
@@ -63,7 +63,7 @@ class Manifest(LabelledTable, ImageDataset):
         paths = [folder / name for folder, name in zip(folders, names, strict=True)]
         if not any(map(os.path.lexists, paths)) and (root := find_root(folders[0], names[0])):
             table = table.with_warnings(
-                f"With `root: {printable(root)}`, the first image is found."
+                f"With `root: {path_text(root)}`, the first image is found."
             )
         # As `image_folder` orders them, so that the order of the rows changes nothing.
         keys = [

@@ -14,7 +14,6 @@ import typer
 from dgbench import harness
 from dgbench.harness.commands.exits import exits_refused
 from dgbench.harness.commands.output_files import (
-    AnyFormat,
     figure_paths,
     refuse_overwriting,
     report_format,
@@ -24,7 +23,9 @@ from dgbench.harness.commands.output_files import (
 from dgbench.harness.console import printing
 from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.core.index import Rule
 from dgbench.harness.reporting.escaping import printable
+from dgbench.harness.reporting.formats import AnyFormat
 from dgbench.harness.training.allocator import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -153,9 +154,7 @@ def report(
     output: Annotated[
         Path | None, typer.Option(*OUTPUT, help="Write a file, or a folder of figures.")
     ] = None,
-    select: Annotated[
-        Literal["source-val", "leave-one-out", "oracle"], typer.Option(help="The selection rule.")
-    ] = "source-val",
+    select: Annotated[Rule, typer.Option(help="The selection rule.")] = "source-val",
     baseline: Annotated[
         str | None, typer.Option(help="The label to test others against. Default: ERM's row.")
     ] = None,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dgbench.harness.commands.predictions_file import Answers, read_predictions
+from dgbench.harness.commands.added_predictions import Answers, read_predictions
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import content_digest, digest
 from dgbench.harness.core.index import OUTSIDE, Candidate, Cell, StudyIndex

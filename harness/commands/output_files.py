@@ -7,13 +7,13 @@ import sys
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import platformdirs
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.reporting import FigureFormat, Format
 from dgbench.harness.reporting.escaping import to_csv
+from dgbench.harness.reporting.formats import BY_SUFFIX, AnyFormat, FigureFormat
 from dgbench.harness.reporting.slugs import choices
 
 if TYPE_CHECKING:
@@ -24,16 +24,6 @@ TableEncoder: TypeAlias = Callable[["pd.DataFrame"], str | bytes]
 
 PLAIN_TEXT = ("", ".txt", ".log", ".out", ".dat")  # these get what the command would print
 DOCUMENTS = (".md", ".tex", ".html", ".pdf", ".svg")  # never data, results, a model or a study
-AnyFormat = Literal[Format, FigureFormat]
-REPORT_FORMATS: dict[str, AnyFormat] = {
-    ".md": "markdown",
-    ".csv": "csv",
-    ".json": "json",
-    ".tex": "latex",
-    ".html": "html",
-    ".pdf": "pdf",
-    ".svg": "svg",
-}
 TABLE_ENCODERS: dict[str, TableEncoder] = {
     ".csv": to_csv,
     ".tsv": lambda table: to_csv(table, separator="\t"),
@@ -44,7 +34,7 @@ TABLE_ENCODERS: dict[str, TableEncoder] = {
 
 
 def report_format(output: Path | None) -> AnyFormat:
-    return _by_suffix(REPORT_FORMATS, "terminal", output, ", or give --format")
+    return _by_suffix(BY_SUFFIX, "terminal", output, ", or give --format")
 
 
 def table_encoder(output: Path | None) -> TableEncoder:

@@ -15,12 +15,12 @@ from pydantic_core import to_jsonable_python
 from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.hashing import digest
+from dgbench.harness.data.contract import check_structure, normalise
 from dgbench.harness.data.digests import frame_digest
 from dgbench.harness.data.duplicates.search import find_copies
 from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.messages import listed
 from dgbench.harness.data.spelling import merge_spellings
-from dgbench.harness.data.validation import check_structure, normalise
 
 ROLES = {"sources", "targets", "validation_domains", "timeline"}  # that divide the domains
 REMEMBERED = 4  # how many loaded datasets a process keeps

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 
 NAMES_SHOWN = 8
 LINES_SHOWN = 5
@@ -70,4 +70,4 @@ def origins(table: pd.DataFrame) -> "pd.Series[str]":
 
 
 def _place(origin: Any, row: Any) -> str:
-    return printable(origin) if isinstance(origin, str) and origin else f"example {row}"
+    return path_text(origin) if isinstance(origin, str) and origin else f"example {row}"

@@ -11,11 +11,11 @@ from dgbench.harness.config.reading import Study
 from dgbench.harness.config.recipes import Point, Recipe
 from dgbench.harness.config.schema import MAX_TRIALS, Winner
 from dgbench.harness.config.spaces import Values
+from dgbench.harness.core.default_rates import usual_rate
 from dgbench.harness.core.errors import InputError, Unsuitable
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import FOLDS, SEED_STEPS, Candidate, Cell, Rule, StudyIndex
 from dgbench.harness.core.jobs import Job
-from dgbench.harness.core.learning_rates import usual_rate
 from dgbench.harness.core.records import CrossFit, TrialSpec
 from dgbench.harness.data.cross_fitting import why_not_cross_fit
 from dgbench.harness.identity.rows import cell_key

@@ -8,8 +8,8 @@ from typing import Any
 from dgbench.harness.config.metric_choice import DEFAULT_METRICS, metrics_for
 from dgbench.harness.config.recipes import LAYER_KEYS, VALIDATION_KEYS, Point
 from dgbench.harness.config.schema import MethodEntry, StudyConfig
+from dgbench.harness.core.default_rates import rate_carries_over, with_rate
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.method import Method, Preparation
 from dgbench.harness.core.records import ENGINE_VERSION, Component, Role, TrialSpec
 from dgbench.harness.core.registry import METHODS, METRICS, PREPARATIONS, method_class

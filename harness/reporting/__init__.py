@@ -5,8 +5,3 @@
 `report` reads results folders. `sections` lists what a report holds, and every format follows that
 list. `dataframes` has the same figures as rows, and `api` the functions that users call.
 """
-
-from typing import Literal
-
-Format = Literal["terminal", "markdown", "csv", "json", "latex", "html"]
-FigureFormat = Literal["pdf", "svg"]

@@ -8,10 +8,19 @@ import pandas as pd
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Rule
-from dgbench.harness.reporting import FigureFormat, Format, sections
+from dgbench.harness.reporting import sections
 from dgbench.harness.reporting.dataframes import data_rows
 from dgbench.harness.reporting.figures import vega
-from dgbench.harness.reporting.formats import data, html, latex, markdown, screen, terminal
+from dgbench.harness.reporting.formats import (
+    FigureFormat,
+    Format,
+    data,
+    html,
+    latex,
+    markdown,
+    run_summary,
+    terminal,
+)
 from dgbench.harness.reporting.formats.tensorboard import write_events
 from dgbench.harness.reporting.formats.winners import winner_configs
 from dgbench.harness.reporting.predictions import Mistake
@@ -31,7 +40,7 @@ class Outputs:
 
     def text(self, width: int | None = None, colour: bool = False) -> str:
         """The recommendation and the headline table, on one screen."""
-        return screen.render(self._report, width, colour)
+        return run_summary.render(self._report, width, colour)
 
 
 def report(
@@ -94,7 +103,7 @@ def render(
     document = sections.Document([one]) if one else sections.document(found)
     if format == "terminal":
         return terminal.render(document, width, colour)
-    return markdown.render(document) if format == "markdown" else latex.render(document)
+    return {"markdown": markdown.render, "latex": latex.render}[format](document)
 
 
 def figures(

@@ -26,7 +26,7 @@ from dgbench.harness.results.leaderboard.rows import Row
 from dgbench.harness.results.metrics import STABLE_METRICS
 from dgbench.harness.results.missing import ADVICE
 from dgbench.harness.results.selection.models import Model, select, selected_models
-from dgbench.harness.results.selection.trials import trials_of
+from dgbench.harness.results.selection.trial_summaries import trials_of
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.folders import open_results
 from dgbench.harness.results.sources.lookup import find_row

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from dgbench.harness.core.index import Cell, StudyIndex
 from dgbench.harness.planning.plan import CellPlan
-from dgbench.harness.results.selection import choose
+from dgbench.harness.results.selection.rules import choose
 from dgbench.harness.scheduling.cell_search import CellSearch
 from dgbench.harness.scheduling.job_queue import JobQueue
 

@@ -7,12 +7,12 @@ from itertools import zip_longest
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.planning.plan import CellPlan, Draw
-from dgbench.harness.results.selection import choose
+from dgbench.harness.results.selection.rules import choose
 from dgbench.harness.results.store import Store
-from dgbench.harness.scheduling.algorithms import asha_continues, optuna_suggests
 from dgbench.harness.scheduling.cell_search import CellSearch
 from dgbench.harness.scheduling.job_queue import JobQueue
 from dgbench.harness.scheduling.retention import WeightKeeper
+from dgbench.harness.scheduling.search_algorithms import asha_continues, optuna_suggests
 from dgbench.harness.scheduling.seed_race import seed_races
 
 

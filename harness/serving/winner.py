@@ -12,8 +12,8 @@ from dgbench.harness.reporting.text.words import count, main_title, some
 from dgbench.harness.results.leaderboard import Leaderboard, leaderboard
 from dgbench.harness.results.leaderboard.recommendation import recommend_among
 from dgbench.harness.results.scores.evaluation import evaluate
-from dgbench.harness.results.selection import validation_metric
 from dgbench.harness.results.selection.models import Model, selected_models
+from dgbench.harness.results.selection.rules import validation_metric
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.lookup import require_one
 from dgbench.harness.serving.model import Origin, RowScore

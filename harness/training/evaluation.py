@@ -20,9 +20,9 @@ from dgbench.harness.data.splits import Split
 from dgbench.harness.metrics.predictions import PARTS, Predictions, join_predictions
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.store.predictions import encode_predictions
-from dgbench.harness.training.figures import decision_regions, match_gallery
 from dgbench.harness.training.inputs import DeviceInputs
 from dgbench.harness.training.outputs import ScoredExamples
+from dgbench.harness.training.plot_data import decision_regions, match_gallery
 from dgbench.harness.training.task import SourceTask
 
 WORST_GROUP = "worst_group_accuracy"

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from dgbench.harness.core.default_rates import rate_carries_over, with_rate
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.learning_rates import rate_carries_over, with_rate
 from dgbench.harness.core.matches import Arrays, Bank
 from dgbench.harness.core.method import Network, SourceSplit
 from dgbench.harness.core.records import UNDEFINED_SCORE

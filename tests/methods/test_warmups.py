@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from dgbench.harness.core import InputError
-from dgbench.harness.results.selection import assess
+from dgbench.harness.results.selection.rules import assess
 
 from .reference import untrained_loop
 

@@ -1,7 +1,7 @@
 import pytest
 
 from dgbench.harness.config.reading import read_study
-from dgbench.harness.core.learning_rates import usual_rate
+from dgbench.harness.core.default_rates import usual_rate
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan

@@ -16,7 +16,7 @@ from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.results.store import Store
-from dgbench.harness.scheduling.algorithms import optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import optuna_suggests
 
 CPU, GPU = Hardware([Node(2, 0)], False), Hardware([Node(8, 2)], True)
 

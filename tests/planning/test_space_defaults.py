@@ -4,7 +4,7 @@ import pytest
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.config.spaces import Space
 from dgbench.harness.core import InputError
-from dgbench.harness.scheduling.algorithms import optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import optuna_suggests
 
 TRAIN = {
     "lr": {"default": 0.1, "loguniform": [1e-5, 1e-4]},

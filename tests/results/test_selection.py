@@ -2,7 +2,7 @@ import pytest
 
 from dgbench.harness.core.index import Candidate
 from dgbench.harness.core.records import Component, History, MetricFacts, TrialRecord, TrialSpec
-from dgbench.harness.results.selection import choose
+from dgbench.harness.results.selection.rules import choose
 
 
 def record(part, curves, over=None, pooled=None, own_way="average", **history):

@@ -6,7 +6,7 @@ import pytest
 
 from dgbench.harness import report, status
 from dgbench.harness.config.spaces import Space
-from dgbench.harness.scheduling.algorithms import asha_continues, optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import asha_continues, optuna_suggests
 
 RULES = ["source-val", "leave-one-out", "oracle"]
 SEARCHED = {"epochs": 3, "batch_size": 500, "lr": {"loguniform": [1e-4, 1]}}

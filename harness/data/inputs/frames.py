@@ -31,11 +31,11 @@ from dgbench.harness.data.inputs.modality import (
     NewInputs,
     Request,
 )
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.tables import columns
+from dgbench.harness.readers.tables.decompression import table_suffix
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import column_key, some
-from dgbench.harness.readers.tables.sources import table_suffix
 from dgbench.harness.readers.tables.unlabelled import ReadOptions
 
 LOADING = 4  # times a table's size: its text, its frame, its encoded rows and the splits
@@ -148,7 +148,7 @@ def read_columns(
                 with problems.gather():
                     read[name] = readers[kind](table, name)
             frames.append(pd.DataFrame(read))
-            folder = printable(file).removesuffix(printable(file.name))
+            folder = path_text(file).removesuffix(path_text(file.name))
             names += table.frame.index.str.removeprefix(folder).tolist()
             ids += table.text(id_name).tolist() if id_name in table else [""] * len(table.frame)
             for warning in table.warnings:

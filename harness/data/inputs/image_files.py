@@ -35,7 +35,7 @@ from dgbench.harness.data.plain_features import of_images
 from dgbench.harness.readers.cpus import usable_cpus
 from dgbench.harness.readers.images.decoding import DECODER, read_image
 from dgbench.harness.readers.images.embedded import is_cached_image
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.images.framing import framing_of
 from dgbench.harness.readers.images.pixel_ranges import range_doubt
 
@@ -78,7 +78,7 @@ class ImagesOnDisk(Images[ImageFiles]):
     def names(self, table: pd.DataFrame) -> "pd.Series[str]":
         if is_cached_image(self.inputs.paths[0]):
             return super().names(table)
-        return pd.Series([printable(path) for path in self.inputs.paths])
+        return pd.Series([path_text(path) for path in self.inputs.paths])
 
     def decode(self, table: pd.DataFrame, dataset: Dataset) -> Defects:
         paths = [(p if isinstance(p, Path) else Path(p)).absolute() for p in self.inputs.paths]
@@ -90,13 +90,13 @@ class ImagesOnDisk(Images[ImageFiles]):
         unreadable: dict[int, str] = {}
         for row, entry in enumerate(entries):
             if is_refused(files, entry):
-                file, origin = printable(entry.path), locate(table, row)
+                file, origin = path_text(entry.path), locate(table, row)
                 is_enough = origin == file or is_cached_image(entry.path)
                 unreadable[row] = (
                     f"{origin if is_enough else f'{file} ({origin})'}: {entry.problem}"
                 )
         found = Defects(list(unreadable))
-        if cut := [printable(e.path) for e in entries if e.problem and not is_refused(files, e)]:
+        if cut := [path_text(e.path) for e in entries if e.problem and not is_refused(files, e)]:
             found.warnings.append(listed("Truncated JPEGs, read as far as they go", cut))
         if doubt := range_doubt([e.span for e in entries if e.span], files.pixel_range):
             found.warnings.append(doubt)

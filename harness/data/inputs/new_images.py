@@ -17,7 +17,7 @@ from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.inputs.modality import MODEL_FILE, NewInputs, Request
 from dgbench.harness.readers.images.decoding import UnreadableImage, read_image, value_span
 from dgbench.harness.readers.images.embedded import image_columns, unpack_images
-from dgbench.harness.readers.images.folders import find_images, printable
+from dgbench.harness.readers.images.folders import find_images, path_text
 from dgbench.harness.readers.images.framing import framing_of
 from dgbench.harness.readers.images.pixel_ranges import Span, range_doubt, range_problem
 from dgbench.harness.readers.tables.files import PARQUET
@@ -86,7 +86,7 @@ def _embedded(table: Path, folder: Path) -> list[tuple[str, Path]]:
         )
     if not (names := unpack_images(table, column, folder)):
         raise InputError(f"{table} has no rows.")
-    return [(f"{printable(table.name)}, row {n}", folder / name) for n, name in enumerate(names, 1)]
+    return [(f"{path_text(table.name)}, row {n}", folder / name) for n, name in enumerate(names, 1)]
 
 
 def image_batches(

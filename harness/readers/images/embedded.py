@@ -15,10 +15,10 @@ from dgbench.harness.core.activities import under_way
 from dgbench.harness.core.dataset import cache_folder
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.hashing import digest
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.locks import file_lease
+from dgbench.harness.readers.tables.decompression import open_parquet, open_table
 from dgbench.harness.readers.tables.format import column_key
-from dgbench.harness.readers.tables.sources import open_parquet, open_table
 
 ROWS_AT_ONCE = 64
 FILES_A_FOLDER = 10_000
@@ -70,7 +70,7 @@ def cached_images(file: Path, column: str) -> list[Path]:
         return [folder / name for name in json.loads(listing.read_text())]
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot unpack the images of {printable(file)} in {home}: {error}. Delete that "
+            f"Cannot unpack the images of {path_text(file)} in {home}: {error}. Delete that "
             "folder, or set DGBENCH_CACHE to one with room for them."
         ) from error
 

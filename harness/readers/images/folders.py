@@ -28,7 +28,7 @@ def find_images(folder: Path) -> list[Path]:
 
 def images_by_folder(folder: Path) -> dict[str, list[str]]:
     """As `find_images`: the names in each folder that has any, by its path from `folder`."""
-    with under_way(f"images found in {printable(folder.name)}", 0) as found:
+    with under_way(f"images found in {path_text(folder.name)}", 0) as found:
         names = dict(_walk(str(folder), "", frozenset(), found))
     return {below: sorted(names[below]) for below in natural_order(names) if names[below]}
 
@@ -50,7 +50,7 @@ def subfolders(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(e.name for e in _entries(folder) if _is_folder(e))]
 
 
-def printable(path: str | Path) -> str:
+def path_text(path: str | Path) -> str:
     """A path as text that can be stored, even where its bytes are not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
 

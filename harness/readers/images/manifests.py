@@ -12,8 +12,8 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.images.folders import IMAGE_SUFFIXES, subfolders
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.columns import Cells
+from dgbench.harness.readers.tables.decompression import open_table
 from dgbench.harness.readers.tables.files import NOT_TABLES, READERS, TableFile
-from dgbench.harness.readers.tables.sources import open_table
 
 PADDING = re.compile(r"(?:0(\d{1,2})d?)?")
 LEVELS_UP = 3

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from pydantic import AfterValidator
 
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.readers.tables.distinct_cells import Spellings, some_cells
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import column_key
-from dgbench.harness.readers.tables.spellings import Spellings, some_cells
 
 Cells: TypeAlias = "pd.Series[str]"
 

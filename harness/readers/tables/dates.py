@@ -18,9 +18,9 @@ from dgbench.harness.readers.tables.columns import (
     is_one_of,
     whole_numbers,
 )
+from dgbench.harness.readers.tables.distinct_cells import Spellings, some_cells
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import column_key
-from dgbench.harness.readers.tables.spellings import Spellings, some_cells
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH = f"(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"

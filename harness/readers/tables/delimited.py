@@ -15,8 +15,8 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.readers.tables.decompression import TableSource
 from dgbench.harness.readers.tables.format import TableFormat, WantedColumns, some
-from dgbench.harness.readers.tables.sources import TableSource
 
 DELIMITERS = ",;\t|"
 HEADER_SEARCH = 30  # lines

@@ -10,8 +10,8 @@ from dgbench.harness.core.dataset import MAX_CATEGORIES
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.dates import MONTH, days, holds_dates
+from dgbench.harness.readers.tables.distinct_cells import some_cells
 from dgbench.harness.readers.tables.files import TableFile
-from dgbench.harness.readers.tables.spellings import some_cells
 
 FEW = 20  # up to this many values may all differ by chance
 NAMES_A_TIME = re.compile(

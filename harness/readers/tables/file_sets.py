@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.names import natural_order
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 
 Files: TypeAlias = Path | list[Path]  # each may be a pattern
 FileSet: TypeAlias = Files | dict[str, Files | dict[str, Files]]  # by domain, and then by split
@@ -34,7 +34,7 @@ def list_files(files: FileSet, key: str = "path") -> list[ListedFile]:
     for file in listed:
         if file.path in seen:
             raise InputError(
-                f"`{key}` has {printable(file.path)} twice. Give each domain a file of its own."
+                f"`{key}` has {path_text(file.path)} twice. Give each domain a file of its own."
             )
         seen.add(file.path)
     return listed
@@ -81,6 +81,6 @@ def _matching(pattern: Path, key: str) -> Iterator[tuple[Path, dict[str, str]]]:
     names = natural_order(glob.glob(wide, root_dir=base))  # noqa: PTH207, as it skips hidden files
     found = [m for name in names if (m := re.fullmatch(expression, Path(name).as_posix()))]
     if not found:
-        raise InputError(f"No file fits {printable(pattern)}. Correct `{key}`.")
+        raise InputError(f"No file fits {path_text(pattern)}. Correct `{key}`.")
     for match in found:
-        yield base / match[0], {part: printable(name) for part, name in match.groupdict().items()}
+        yield base / match[0], {part: path_text(name) for part, name in match.groupdict().items()}

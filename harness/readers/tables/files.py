@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.images.embedded import holds_images
+from dgbench.harness.readers.tables.decompression import TableSource, open_parquet, open_table
 from dgbench.harness.readers.tables.delimited import read_delimited
+from dgbench.harness.readers.tables.distinct_cells import Spellings
 from dgbench.harness.readers.tables.format import TableFormat, WantedColumns, column_key, some
 from dgbench.harness.readers.tables.json_rows import read_records
-from dgbench.harness.readers.tables.sources import TableSource, open_parquet, open_table
-from dgbench.harness.readers.tables.spellings import Spellings
 from dgbench.harness.readers.tables.workbooks import WORKBOOKS, read_sheets
 
 UNNAMED = r"$|unnamed: |__index_level_"  # as pandas saves its row numbers

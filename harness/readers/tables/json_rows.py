@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.readers.tables.decompression import TableSource
 from dgbench.harness.readers.tables.format import TableFormat, WantedColumns
-from dgbench.harness.readers.tables.sources import TableSource
 
 # Not by Arrow or pandas, which would make one name of 1.0 and 1, and round long ids.
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.dates import days
 from dgbench.harness.readers.tables.files import TableFile, places, read_table
@@ -89,5 +89,5 @@ class ReadOptions(TableFormat):
         if also:
             raise InputError(f"{file} is an array, and has no column '{also[0]}'.")
         lists = read_vectors(file)
-        rows = places(printable(file), "row", np.arange(len(lists)) + 1)
+        rows = places(path_text(file), "row", np.arange(len(lists)) + 1)
         return TableFile(pd.DataFrame({column: lists}, rows), self, [column], [])

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgbench.harness.core.errors import InputError
+from dgbench.harness.readers.tables.decompression import open_table
+from dgbench.harness.readers.tables.distinct_cells import some_places
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import column_key
-from dgbench.harness.readers.tables.sources import open_table
-from dgbench.harness.readers.tables.spellings import some_places
 
 ROWS_AT_ONCE = 256  # a block of this many turns from rows to columns within the CPU's cache
 

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError, suggest
+from dgbench.harness.readers.tables.decompression import TableSource
 from dgbench.harness.readers.tables.delimited import HEADER_SEARCH, NO_HEADER, is_idle
 from dgbench.harness.readers.tables.format import TableFormat, WantedColumns, some
-from dgbench.harness.readers.tables.sources import TableSource
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SHEET = "sheet"  # a study that asks for this column gets all sheets, each row with its sheet's name

@@ -23,7 +23,7 @@ from dgbench.harness.results.grouping import group_by
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.metrics import SOURCE
 from dgbench.harness.results.selection.models import Model
-from dgbench.harness.results.selection.trials import Trial, varied_settings
+from dgbench.harness.results.selection.trial_summaries import Trial, varied_settings
 from dgbench.harness.results.sources.ablation import is_number, value_text
 from dgbench.harness.results.stats.search_budget import expected_by_budget
 

@@ -5,9 +5,9 @@ import math
 import textwrap
 from typing import Any
 
-from dgbench.harness.reporting import FigureFormat
 from dgbench.harness.reporting.escaping import printable
 from dgbench.harness.reporting.figures import Description
+from dgbench.harness.reporting.formats import FigureFormat
 
 TITLE_WIDTH = 56
 

@@ -12,7 +12,7 @@ from types import ModuleType
 from dgbench.harness.core.records import History, TrialRecord
 from dgbench.harness.metrics.domains import combine
 from dgbench.harness.results.scores.layout import MOST_DOMAINS
-from dgbench.harness.results.selection.trials import Trial
+from dgbench.harness.results.selection.trial_summaries import Trial
 from dgbench.harness.results.store import Store
 
 FOLDER = "tensorboard"

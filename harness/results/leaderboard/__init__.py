@@ -25,7 +25,7 @@ from dgbench.harness.results.scores.constant import guessed
 from dgbench.harness.results.scores.evaluation import Evaluation
 from dgbench.harness.results.scores.layout import Layout
 from dgbench.harness.results.selection.models import Model
-from dgbench.harness.results.selection.trials import Trial
+from dgbench.harness.results.selection.trial_summaries import Trial
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.domainbed import Sweep
 from dgbench.harness.results.stats.estimates import Estimate, estimate

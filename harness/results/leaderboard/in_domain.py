@@ -19,8 +19,8 @@ from dgbench.harness.results.leaderboard.columns import AVERAGE, Key, columns_of
 from dgbench.harness.results.metrics import SOURCE
 from dgbench.harness.results.scores import tabulate
 from dgbench.harness.results.scores.measuring import Measurement, Measurer
-from dgbench.harness.results.selection import reported_part
 from dgbench.harness.results.selection.models import select
+from dgbench.harness.results.selection.rules import reported_part
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.stats.estimates import Difference, Estimate, average
 from dgbench.harness.results.stats.significance import gap_between

@@ -8,7 +8,7 @@ from functools import cached_property
 from dgbench.harness.core.index import OUTSIDE, Disclosure
 from dgbench.harness.core.records import Cost, TrialRecord
 from dgbench.harness.results.selection.models import Model
-from dgbench.harness.results.selection.trials import Trial
+from dgbench.harness.results.selection.trial_summaries import Trial
 from dgbench.harness.results.sources.cells import StoredCell
 
 

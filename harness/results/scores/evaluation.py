@@ -12,7 +12,7 @@ from dgbench.harness.results.scores import CONSTANT, Score, tabulate
 from dgbench.harness.results.scores.layout import Layout
 from dgbench.harness.results.scores.measuring import Measurement, Measurer, SeedMeasurements
 from dgbench.harness.results.selection.models import Model, select
-from dgbench.harness.results.selection.trials import Trial, trials_of
+from dgbench.harness.results.selection.trial_summaries import Trial, trials_of
 from dgbench.harness.results.sources.cells import RowKey, StoredCell
 
 

@@ -26,8 +26,8 @@ from dgbench.harness.results.metrics import (
 )
 from dgbench.harness.results.scores.constant import Answer, answered, constant_answer
 from dgbench.harness.results.scores.layout import MOST_DOMAINS, Layout
-from dgbench.harness.results.selection import reported_part
 from dgbench.harness.results.selection.models import Model, Records, Selection
+from dgbench.harness.results.selection.rules import reported_part
 from dgbench.harness.results.stats.sampling_error import (
     BLOCKS,
     FEWER_BLOCKS,

@@ -14,14 +14,14 @@ from dgbench.harness.core.records import UNDEFINED_SCORE, Part, TrialRecord
 from dgbench.harness.metrics.predictions import Predictions
 from dgbench.harness.results import missing
 from dgbench.harness.results.metrics import current_metrics
-from dgbench.harness.results.selection import (
+from dgbench.harness.results.selection.rules import (
     Choice,
     assess,
     best_of,
     reported_part,
     validation_metric,
 )
-from dgbench.harness.results.selection.trials import mean_over_domains
+from dgbench.harness.results.selection.trial_summaries import mean_over_domains
 from dgbench.harness.results.sources.cells import StoredCell
 from dgbench.harness.results.sources.lookup import narrowed
 from dgbench.harness.results.store.migrations import OldResult

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.readers.images.folders import printable
+from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.tables.file_sets import pattern_for
 
 COMPRESSED = (".gz", ".bz2", ".zst", ".xz", ".zip")
@@ -53,10 +53,10 @@ def table_suffix(path: PurePath) -> str:
 @contextlib.contextmanager
 def open_table(path: Path) -> Iterator[TableSource]:
     """Failures to read it, here or in the `with` block, are raised as `InputError`."""
-    name = printable(path)
+    name = path_text(path)
     try:
         if path.is_dir():
-            pattern = printable(pattern_for(path) or path / "{domain}.csv")
+            pattern = path_text(pattern_for(path) or path / "{domain}.csv")
             raise InputError(f'{name} is a folder. Give a file, or `path: "{pattern}"` for many.')
         with path.open("rb") as file:
             inner, stream = _unpacked(path, file)
