@@ -137,7 +137,8 @@ class FeatureTable(LabelledTable):
                 if not values.count():
                     warnings.append(f"Column '{key}' is empty.")
         if not keys or not (features or problems):
-            problems.append("The table has no feature column beside its label and domain.")
+            lack = "The table has no feature column beside its label and domain."
+            problems.append(" ".join([lack, *warnings[len(table.warnings) :]]))
         described = self.describe(table, problems)
         frame = pd.DataFrame(features, copy=False)
         options = self.read_options() | _notations(table, list(frame.select_dtypes(float).columns))

@@ -112,7 +112,7 @@ def test_a_folder_that_is_moved_stops_the_run_and_resumes_where_it_is(lab, clust
 
 def test_a_table_that_is_edited_stops_the_run_and_is_never_trained_on(lab, cluster):
     table = lab.folder / "table.csv"
-    rows = [f"{row},{row % 2},{'abc'[row % 3]}" for row in range(90)]
+    rows = [f"{row * 37 % 90}.5,{row % 2},{'abc'[row % 3]}" for row in range(90)]
     table.write_text(text := "\n".join(["x,label,domain", *rows]))
     datasets = [{"name": "slab", "examples": 64}, {"name": "table", "path": str(table)}]
     study = WITNESSES | {"seeds": 2, "datasets": datasets}
