@@ -319,6 +319,7 @@ def variables(tmp_path_factory, private_cache, aws_variables):
         "TEST_GATES": str(tmp_path_factory.mktemp("gates")),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONUNBUFFERED": "1",
+        "XDG_STATE_HOME": os.environ["XDG_STATE_HOME"],  # where a run notes the plugins it trusts
     }
 
 
