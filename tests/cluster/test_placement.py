@@ -73,7 +73,7 @@ def test_a_request_too_large_is_refused_or_waits_for_a_node(lab, cluster):
 
 def test_nodes_without_the_data_or_the_output_folder_are_named(lab, cluster, needs_mounts):
     table = cluster.hidden_from("left") / "table.csv"
-    rows = [f"{row},{row % 2},{'abc'[row % 3]}" for row in range(60)]
+    rows = [f"{row * 37 % 60}.5,{row % 2},{'abc'[row % 3]}" for row in range(60)]
     table.write_text("\n".join(["x,label,domain", *rows]))
     out = cluster.hidden_from("right") / "out"
     study = WITNESSES | {"datasets": [{"name": "table", "path": str(table)}]}

@@ -57,7 +57,8 @@ def test_every_method_reports_its_worst_group(make_files, tmp_path, request, rec
     for budget in (study["train"], study["methods"][-1]["phase1"]):
         budget["steps" if "steps" in budget else "epochs"] = 2
     for method in study["methods"]:
-        method.get("train", {}).pop("epochs", None)
+        for key in ("epochs", "eval_every"):
+            method.get("train", {}).pop(key, None)
         method |= {"first_epochs": 1} if "first_epochs" in method else {}
 
     result = run(study, out=tmp_path / "out", in_process=True)
