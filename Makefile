@@ -4,13 +4,21 @@ BIN := $(VENV)/bin
 # uv does the installing. It is fetched into the environment, so only Python is needed beforehand.
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: run test test-gpu gpu-check lint docs
+PYTEST := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+# No Ray, browser or pretrained model.
+QUICK := config data matching metrics planning readers release results test_leaks.py \
+	methods/test_reference.py reporting/test_leaderboard.py
+
+.PHONY: run quick test test-gpu gpu-check lint docs
 
 run: $(VENV)/.installed
 	$(BIN)/dgbench run quickstart
 
+quick: $(VENV)/.installed
+	$(PYTEST) -m "not ray" $(addprefix tests/,$(QUICK))
+
 test: $(VENV)/.installed
-	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST)
 
 test-gpu: $(VENV)/.installed
 	$(BIN)/pytest -m gpu
