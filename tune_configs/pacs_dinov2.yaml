@@ -1,4 +1,4 @@
-# All of PACS on frozen DINOv2 features, with a search for each target, method and seed.
+# All of PACS on frozen DINOv2 features, with each method's default settings.
 # It needs no GPU, but the extra `text`, for transformers. docs/results.md has its figures.
 datasets:
   - name: pacs
@@ -17,5 +17,5 @@ methods:
     phase1: {epochs: 20, optimizer: adam, matcher: assignment}
   - {name: linear, label: Linear}
 train: {steps: 500, eval_every: 50, batch_size: 32, optimizer: adam}
-search: {samples: 2}  # the defaults, and one draw
+search: {samples: 1}  # more tunes every method, for each target and seed
 seeds: 3
