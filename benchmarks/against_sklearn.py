@@ -140,6 +140,9 @@ def figures(metric: str, labels: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return np.sqrt(np.mean((outputs - labels[:, None]) ** 2, axis=0))
     if metric == "accuracy":
         return 100 * np.mean(outputs == labels[:, None], axis=0)
+    if metric == "balanced_accuracy":
+        recalls = [np.mean(outputs[labels == one] == one, axis=0) for one in set(labels)]
+        return 100 * np.mean(recalls, axis=0)
     positives, negatives = labels.sum(), (~labels).sum()
     wins = rankdata(outputs, axis=0)[labels].sum(axis=0) - positives * (positives + 1) / 2
     return 100 * wins / (positives * negatives or np.nan)

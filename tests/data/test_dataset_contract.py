@@ -10,7 +10,8 @@ from dgbench.harness import check_dataset
 from dgbench.harness.core import Dataset, Examples, InputError, Rows
 from dgbench.harness.core.registry import DATASETS
 
-REAL = {"rotated_mnist": "mnist", "colored_mnist": "mnist", "rotated_fashion": "fashion_mnist"}
+REAL = {name: "mnist" for name in DATASETS.names() if name.endswith("_mnist")}
+REAL["rotated_fashion"] = "fashion_mnist"
 SMALL = {"objects": 50, "examples": 48}
 # Those that read a table need one in their own layout, which their own tests make.
 NAMES = [
