@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dgbench.harness.data.coded_table import Mask
-from dgbench.harness.data.messages import quoted, some_names
+from dgbench.harness.data.messages import joined, quoted, some_names
 from dgbench.harness.data.outliers import Values
 from dgbench.harness.data.shares import percent
 from dgbench.harness.shift.columns import Shares
@@ -53,7 +53,7 @@ def paragraph(findings: list[Finding]) -> str:
     rest = [f.subject.lower() if f.subject == LABEL else f.subject for f in findings[NAMED:]]
     if len(rest) > LISTED + 1:
         rest[LISTED:] = [f"{len(rest) - LISTED:,} more columns"]
-    more = [f"Less so: {_listed(rest)}."] if rest else []
+    more = [f"Less so: {joined(rest)}."] if rest else []
     return " ".join([*map(str, findings[:NAMED]), *more, findings[0].advice])
 
 
@@ -84,7 +84,7 @@ def finding(sample: Sample, subject: str, shares: Shares, advice: str) -> Findin
     places = [_share(sample, shares, domain, event) for domain in alike[:NAMED]]
     if more := len(alike) - len(places):
         places.append(f"much the same in {more:,} more domain{'s' * (more > 1)}")
-    fact = f"{text} in {_listed(places)}, against {percent(rest)} elsewhere"
+    fact = f"{text} in {joined(places)}, against {percent(rest)} elsewhere"
     return Finding(size, subject, fact, advice or (FOR_APART if size >= APART else FOR_VALUES))
 
 
@@ -100,10 +100,6 @@ def inputs_finding(sample: Sample, accuracy: Values, is_found: Mask) -> str:
         which = f"{is_found.sum():,} of the {len(is_found):,} domains"
     right = _right(accuracy[is_found].min(), accuracy[is_found].max())
     return f"By the inputs alone, a classifier tells {which} from the others {right}. {FOR_INPUTS}"
-
-
-def _listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def _right(low: float, high: float) -> str:

@@ -16,7 +16,7 @@ import pandas as pd
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.coded_table import Mask
-from dgbench.harness.data.messages import date_of, number_of, quoted, some_names
+from dgbench.harness.data.messages import date_of, joined, number_of, quoted, some_names
 from dgbench.harness.data.outliers import Values
 from dgbench.harness.data.shares import chance_of_excess, percent
 from dgbench.harness.serving.input_check.observing import Observed, Tabular, columns_of
@@ -208,7 +208,7 @@ def _of_column(seen: Observed, sign: Sign) -> str:
 
 
 def _of_features(card: ModelCard, signs: list[Sign], rows: Mask) -> str:
-    kinds = " and ".join(", ".join(sign.name for sign in signs).rsplit(", ", 1))
+    kinds = joined([sign.name for sign in signs])
     return (
         f"The {'images' if card.kind == 'images' else 'texts'} are unlike the sources' in "
         f"{_rows(rows)}, by their {kinds}. Check some labels before you rely on them."
