@@ -10,6 +10,9 @@ methods:
   - {name: rsc, label: RSC}
   - {name: randmatch, label: RandMatch}
   - {name: matchdg, label: MatchDG, phase1: {epochs: 6, rematch_every: 2, optimizer: adam}}
+  - name: matchdg
+    label: MatchDG (assignment)  # our extension: the paper has no figure for it
+    phase1: {epochs: 6, rematch_every: 2, optimizer: adam, matcher: assignment}
 train: {steps: 300, eval_every: 50, batch_size: 32, optimizer: adam}
 seeds: 3
 published:

@@ -1,5 +1,5 @@
-# The MatchDG paper's Rotated MNIST tables on two ResNets, shrunk to about six hours on two cores:
-# 32 px, half the objects and fewer epochs. So the networks start from ImageNet's weights.
+# The MatchDG paper's Rotated MNIST tables on two ResNets, shrunk for a CPU: 32 px, half the objects
+# and fewer epochs. So the networks start from ImageNet's weights, and the rate decays.
 datasets:
   - name: rotated_mnist
     label: Rotated MNIST (3)
@@ -13,12 +13,12 @@ backbones:
 methods:
   - {name: erm, label: ERM, stable_features: {layer: logits}}  # the layer that the paper scored
   - {name: randmatch, label: RandMatch}
-  - {name: matchdg, label: MatchDG, phase1: {epochs: 20, lr: 0.01}}
+  - {name: matchdg, label: MatchDG, phase1: {epochs: 10, rematch_every: 2, lr: 0.01}}
   - name: matchdg
     label: MatchDG (assignment)  # our extension: the paper has no figure for it
-    phase1: {epochs: 20, lr: 0.01, matcher: assignment}
+    phase1: {epochs: 10, rematch_every: 2, lr: 0.01, matcher: assignment}
   - {name: perfmatch, label: PerfMatch}
-train: {epochs: 16, eval_every: 2, batch_size: 16}
+train: {epochs: 6, eval_every: 1, batch_size: 32, lr: 0.01, schedule: cosine}
 seeds: 3
 keep_weights: none
 published:
