@@ -19,7 +19,13 @@ from dgbench.harness.core.trial import Trial
 from dgbench.harness.data.loading import fingerprint, forget_examples
 from dgbench.harness.identity.code import code_version
 from dgbench.harness.identity.libraries import library_versions
-from dgbench.harness.planning.hardware import Hardware, Node, gpus_have_bfloat16, usable_gpus
+from dgbench.harness.planning.hardware import (
+    Hardware,
+    Node,
+    gpus_have_bfloat16,
+    smallest_gpu,
+    usable_gpus,
+)
 from dgbench.harness.planning.plan import Plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.plugins.loader import Plugin
@@ -44,8 +50,8 @@ def cluster_hardware() -> Hardware:
 def usable_hardware(requests: Sequence[Resources]) -> Hardware:
     """What torch says too. No job may land on a GPU that it cannot use."""
 
-    def probe() -> bool | None:
-        return gpus_have_bfloat16() if usable_gpus() else None
+    def probe() -> tuple[bool, float] | None:
+        return (gpus_have_bfloat16(), smallest_gpu()) if usable_gpus() else None
 
     hardware = cluster_hardware()
     if all(request.gpus == 0 and not request.bank.gpus for request in requests):
@@ -54,7 +60,9 @@ def usable_hardware(requests: Sequence[Resources]) -> Hardware:
     answers = _ask([node for node in _live_nodes() if node["Resources"].get("GPU")], probe)
     unusable = [name for name, answer in answers if answer is None]
     if not unusable:
-        return replace(hardware, bfloat16={answer for _, answer in answers} == {True})
+        found = [answer if isinstance(answer, tuple) else (False, 0) for _, answer in answers]
+        bfloat16, sizes = zip(*found or [(False, 0)], strict=True)
+        return replace(hardware, bfloat16=all(bfloat16), smallest_gpu=min(sizes))
     others = f" and {len(unusable) - NODES_NAMED:,} more" * (len(unusable) > NODES_NAMED)
     cause = f"torch finds no usable GPU on {', '.join(unusable[:NODES_NAMED])}{others}"
     fix = "Check the NVIDIA driver, and that torch was built for it and for those GPUs"

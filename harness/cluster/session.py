@@ -64,7 +64,6 @@ def local_ray() -> Iterator[None]:
         stack.enter_context(environment(quiet_variables()))
         import ray
         from ray._private import ray_constants
-        from ray._private.utils import get_num_cpus
 
         # Ray reads its variable on import, which the caller may have done already.
         stack.callback(
@@ -73,8 +72,6 @@ def local_ray() -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTER = False
         stack.callback(ray.shutdown)
         home = str(Path.home())
-        # Ray heeds a container's quota, but not the affinity that Slurm sets.
-        quota = int(get_num_cpus(override_docker_cpu_warning=True))
         with (
             under_way("Starting Ray"),
             environment(quiet_home(folder)),
@@ -83,7 +80,7 @@ def local_ray() -> Iterator[None]:
         ):
             ray.init(
                 address="local",
-                num_cpus=max(1, min(quota, usable_cpus())),
+                num_cpus=usable_cpus(),  # Ray's own count ignores the affinity that Slurm sets
                 include_dashboard=False,
                 logging_level=logging.CRITICAL,
                 log_to_driver=False,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from dgbench.harness.planning.hardware import Footprint, Hardware, gigabytes
+from dgbench.harness.planning.packing import Packing
 from dgbench.harness.planning.plan import CellPlan, Plan
 from dgbench.harness.reporting.escaping import printable
 from dgbench.harness.scheduling.cell_search import CellSearch
@@ -60,7 +61,8 @@ def preview(
     counts["trial", False] += undrawn.total()
     counts.update(("shared preparation", one in ready) for one in set().union(*stages.values()))
     columns = ["dataset", "backbone", "method", "trials", "done", "preparations"]
-    resources = [_resources(plan.cells[0], hardware, need) for plan in plans if plan.cells]
+    packing = scheduler.queue.packing
+    resources = [_resources(p.cells[0], packing, hardware, need) for p in plans if p.cells]
     if more := sum(
         CellSearch(plan, awaits_winner=True).undrawn_trials for plan in scheduler.reserve
     ):
@@ -70,8 +72,8 @@ def preview(
     return Preview(pd.DataFrame(rows, columns=columns), counts, resources)
 
 
-def _resources(plan: CellPlan, hardware: Hardware, need: Footprint) -> str:
-    job, bank = plan.job(plan.draws[0].trial), plan.study.config.resources.bank
+def _resources(plan: CellPlan, packing: Packing, hardware: Hardware, need: Footprint) -> str:
+    job, bank = packing.place(plan.job(plan.draws[0].trial)), plan.study.config.resources.bank
     room = min(hardware.slots(job), hardware.room(need))
     text = (
         f"Resources: {job.cpus:g} CPU and {job.gpus:g} GPU a trial, in "

@@ -33,6 +33,7 @@ from dgbench.harness.core.jobs import Job
 from dgbench.harness.data.loading import forget_examples
 from dgbench.harness.planning.hardware import Hardware, cpu_has_bfloat16, this_machine
 from dgbench.harness.planning.memory import largest_footprint
+from dgbench.harness.planning.packing import plan_packing
 from dgbench.harness.planning.plan import Plan, make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import load_scenarios
@@ -145,8 +146,10 @@ def _run_studies(
         _warn(warning for plan in plans for warning in plan.warnings)
         cells = [cell for plan in plans for cell in plan.cells]
         scheduler = Scheduler(cells, store)
-        unfinished = (search.plan for search in scheduler.searches.values() if not search.is_over)
+        unfinished = [search.plan for search in scheduler.searches.values() if not search.is_over]
         need = largest_footprint(unfinished, hardware)
+        at_once = None if in_process else scheduler.remaining() - scheduler.queue.count_blocked()
+        scheduler.queue.packing = plan_packing(unfinished, hardware, need, at_once)
         before = preview(plans, scheduler, hardware, need)
         if dry_run:
             return RunResult(store.location, before)
@@ -244,7 +247,8 @@ def _train(
 ) -> None:
     plugins = [plugin for plan in plans for plugin in plan.study.plugins]
     with nullcontext() if in_process or joins else local_ray():
-        queue_length = 1 if in_process else _queue_length(plans, jobs, joins)
+        placed = map(scheduler.queue.packing.place, jobs)
+        queue_length = 1 if in_process else _queue_length(plans, placed, joins)
         extract_features(jobs, progress, plugins, on_ray=not in_process)
         with progress_display(
             scheduler.queue.counts,
@@ -262,12 +266,12 @@ def _train(
                 run_on_tune(scheduler, plugins, check, queue_length, room, on_change)
 
 
-def _queue_length(plans: list[Plan], jobs: list[Job], joins: bool) -> int:
+def _queue_length(plans: list[Plan], jobs: Iterable[Job], joins: bool) -> int:
     from dgbench.harness.cluster.nodes import cluster_hardware
 
     hardware = cluster_hardware()
     kinds = {job.bundles: job for job in jobs}.values()
-    if not joins:  # in a container Ray may count fewer cores than the machine has
+    if not joins:  # Ray may count fewer GPUs than torch
         for job in kinds:
             hardware.check_fits(job)
     grows = joins and (hardware.autoscales or _told_to_autoscale(plans))

@@ -94,8 +94,8 @@ class BankResources(Settings):
 
 
 class Resources(Settings):
-    cpus: float = setting(1, gt=0)  # of each trial, and its number of threads
-    gpus: float | None = setting(None, ge=0)  # of each trial; None: one, if there is any
+    cpus: float = setting(1, gt=0)  # of each trial, and its threads; more for images on a GPU
+    gpus: float | None = setting(None, ge=0)  # of each trial; None: one, or a share if small
     bank: BankResources = BankResources()
     autoscale: bool = False  # wait for nodes that are not there yet
 

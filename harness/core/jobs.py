@@ -27,6 +27,7 @@ class Job:
     spec: TrialSpec
     cpus: float = 1
     gpus: float = 0
+    packed: bool = False  # whether dgbench chose to have it share its GPU
     bank_shards: int = 1
     bank_cpus: float = 0  # for each shard, as are the GPUs
     bank_gpus: float = 0

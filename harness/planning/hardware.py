@@ -39,6 +39,7 @@ class Hardware:
     bfloat16: bool  # whether every GPU has it
     autoscales: bool = False
     unusable_gpus: tuple[str, ...] = ()  # by name
+    smallest_gpu: float = 0  # its bytes, where they are known
 
     @property
     def has_gpus(self) -> bool:
@@ -156,9 +157,13 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
+def smallest_gpu() -> float:
+    """Its bytes, or 0 if there is none."""
+    devices = range(usable_gpus() if torch.cuda.is_available() else 0)
+    return min((torch.cuda.get_device_properties(d).total_memory for d in devices), default=0)
+
+
 def this_machine() -> Hardware:
-    gpus = usable_gpus()
-    devices = range(gpus if torch.cuda.is_available() else 0)
-    sizes = (torch.cuda.get_device_properties(device).total_memory for device in devices)
-    node = Node(usable_cpus(), gpus, usable_memory(), min(sizes, default=Node.gpu_memory))
-    return Hardware([node], gpus_have_bfloat16(), unusable_gpus=tuple(gpus_without_kernels()))
+    size, unusable = smallest_gpu(), tuple(gpus_without_kernels())
+    node = Node(usable_cpus(), usable_gpus(), usable_memory(), size or Node.gpu_memory)
+    return Hardware([node], gpus_have_bfloat16(), unusable_gpus=unusable, smallest_gpu=size)

@@ -27,6 +27,7 @@ from dgbench.harness.planning.hardware import Footprint, Hardware
 from dgbench.harness.planning.plan import CellPlan
 
 PROCESS = 1.1e9  # Python, torch and the other libraries
+CUDA_PROCESS = 1.5e9  # more of the host's, in a process that uses a GPU
 TERMS = 8  # times the loaded data: its hashed terms, and their TF-IDF while it is stacked
 BYTES_A_TERM = 100  # of the loaded data, for each term that several rows have
 FITTED = 300  # bytes for each weight: L-BFGS alone holds 25 copies in float64
@@ -71,12 +72,14 @@ def largest_footprint(cells: Iterable[CellPlan], hardware: Hardware) -> Footprin
             trial = Trial.of(spec)
             if (key := (spec.fingerprint, cell.maker.scenario.image_size)) not in data:
                 data[key] = _measure_data(trial)
-            parts = _parts(trial, data[key])
+            on_gpu = bool(cell.gpus) and trial.method.takes_steps
+            parts = _parts(trial, data[key], on_gpu)
             work = sum(parts.values())
-            held = PROCESS + data[key].bytes
-            need = Footprint(held, work) if cell.gpus else Footprint(held + work)
+            held = PROCESS + CUDA_PROCESS * bool(cell.gpus) + data[key].bytes
+            need = Footprint(held, work) if on_gpu else Footprint(held + work)
             if shortfall := hardware.shortfall(need):
-                cause = max(parts, key=parts.__getitem__) if work > held else "the data. Use less"
+                is_work = work > held or (on_gpu and not hardware.shortfall(Footprint(held)))
+                cause = max(parts, key=parts.__getitem__) if is_work else "the data. Use less"
                 raise InputError(
                     f"A trial of '{cell.cell.label}' with '{cell.cell.backbone}' on "
                     f"'{cell.cell.dataset}' {shortfall}. Most of it is for {cause}."
@@ -106,7 +109,7 @@ def _measure_data(trial: Trial) -> _Data:
     return _Data(inputs.kind, tuple(shape), count, outputs, size + BOOKKEEPING * count)
 
 
-def _parts(trial: Trial, data: _Data) -> dict[str, float]:
+def _parts(trial: Trial, data: _Data, on_gpu: bool) -> dict[str, float]:
     """The bytes that a step holds, by what they are for and how to need fewer."""
     if trial.method.raw_rows == "terms":
         known = min(getattr(trial.settings, "terms", 0), data.bytes / BYTES_A_TERM)
@@ -128,7 +131,7 @@ def _parts(trial: Trial, data: _Data) -> dict[str, float]:
         batch *= min(train.domains_per_batch or domains, domains)
     share = 0.5 if train.precision == "bfloat16" else 1
     each = BOOKKEEPING + share * (network.saved + 2 * network.widest)
-    chunk = min(BY_KIND[data.kind].chunk_size(data.shape, on_gpu=False), data.examples)
+    chunk = min(BY_KIND[data.kind].chunk_size(data.shape, on_gpu), data.examples)
     size = " or the dataset's image_size" * (data.kind == "images")
     return {
         f"the network. Lower its width, depth or lora.rank{size}, or name a smaller one": (

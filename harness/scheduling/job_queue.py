@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.records import Artifact, Failure, State, TrialRecord, TrialSpec
+from dgbench.harness.planning.packing import Packing
 from dgbench.harness.results.store import (
     Store,
     artifact_file,
@@ -40,6 +41,7 @@ class JobQueue:
         self.weights: dict[str, bool] = {}  # whether they are intact, where a record has them
         self.counts: Counter[State] = Counter()  # of what this run settled
         self.eta = Eta()
+        self.packing = Packing()
         self._on_settled = on_settled
         self._stored = store.ids() | store.ids("preparation")
         self._ready: deque[str] = deque()
@@ -96,6 +98,9 @@ class JobQueue:
     def is_blocked(self, spec: TrialSpec) -> bool:
         return spec.id not in self.settled and not self.pending.isdisjoint(_prerequisites(spec))
 
+    def count_blocked(self) -> int:
+        return sum(map(len, self._blocked.values()))
+
     def take(self) -> Job | None:
         while self._ready:
             job = self.jobs[self._ready.popleft()]
@@ -103,7 +108,7 @@ class JobQueue:
             unmet = next((end for end in ends if end.state != "done"), None)
             if unmet is None:
                 self._attempts[job.spec.id] += 1
-                return job
+                return self.packing.place(job)
             cause = unmet.failure or Failure(message="Its loss was not finite.")
             subject = "A trial that it merges" if job.spec.members else "Its preparation"
             message = f"{subject} {unmet.state}. {cause.message}"
@@ -115,11 +120,17 @@ class JobQueue:
         trial, failure = job.spec.id, outcome.failure
         if failure is None:
             self.eta.note(job, outcome.seconds)
+            self.packing.note_success(job)
             self._note_weights(trial, outcome.state == "done" and job.keep_weights)
             self._settle(trial, outcome)
         elif failure.fatal:
             self.store.check_claim()
             raise RunStopped(f"{failure.message}\n{failure.advice}".rstrip())
+        elif self.packing.gives_more_room(
+            job, failure, self._attempts[trial] > self._retries[trial]
+        ):
+            self._attempts[trial] -= 1
+            self._ready.appendleft(trial)
         elif self._attempts[trial] <= self._retries[trial]:
             self._ready.appendleft(trial)
         else:

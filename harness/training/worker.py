@@ -13,6 +13,7 @@ from dgbench.harness.core.jobs import Job, JobOutcome
 from dgbench.harness.core.matches import Bank
 from dgbench.harness.core.records import Failure
 from dgbench.harness.results.store import Store, StoreError, running_file
+from dgbench.harness.training.gpu_memory import keep_to_share
 from dgbench.harness.training.trial import new_record, run_trial
 
 # Outside its own CUDA allocator, torch raises a plain RuntimeError when memory runs out.
@@ -24,6 +25,7 @@ def work(job: Job, store: Store, bank: Bank) -> Generator[JobOutcome, None, None
     marker, failure = running_file(job.spec.id), None
     try:
         store.save(marker, new_record(job))
+        keep_to_share(job)
         for record in run_trial(job, store, bank):
             if record.state == "running":
                 # The driver makes this the final record if the scheduler stops the trial here.

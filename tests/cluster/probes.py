@@ -56,6 +56,19 @@ class Witness(ERM):
         wait_at("witness")
 
 
+@register_method("outgrows")
+class Outgrows(ERM):
+    """Its first seed needs a whole GPU."""
+
+    def setup(self):
+        import ray
+
+        share = ray.util.get_current_placement_group().bundle_specs[0]["GPU"]
+        wait_at(f"outgrows-{share:g}")
+        if self.task.seed == 0 and share < 1:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+
 @register_method("refills")
 class Refills(ERM):
     """Notes the fewest page faults that filling 64 MB took, which glibc would map each time."""

@@ -45,6 +45,17 @@ def test_half_gpus_by_ray_address(lab, cluster):
     assert places(lab) == {"left:0": 2, "right:0": 2}
 
 
+def test_small_trials_share_gpus_and_one_that_outgrows_its_share_runs_alone(lab, cluster):
+    lab.gates.close("sized-gpus", "outgrows-0.5")
+    study = WITNESSES | {"methods": ["outgrows"], "seeds": 4, "retries": 0}
+    driver = cluster.run(lab, study=study)
+    lab.gates.reached("outgrows-0.5", driver, times=4)  # one for each CPU
+    lab.gates.open("outgrows-0.5")
+    driver.ends()
+    ends = {record.spec.seed: (record.state, record.cost.gpus) for record in lab.records()}
+    assert ends == {0: ("done", 1), 1: ("done", 0.5), 2: ("done", 0.5), 3: ("done", 0.5)}
+
+
 def test_bank_shards_on_gpus_cannot_deadlock_a_full_cluster(lab, cluster, assert_undisturbed):
     """Three phase 1s want 3 GPUs of the 2. Their trainers alone would fit, and starve the banks."""
     resources = {"cpus": 2, "gpus": 0.5, "bank": {"shards": 2, "gpus": 0.25}}

@@ -1,6 +1,7 @@
 """On the test nodes, the CPU stands in for the GPUs that Ray counts, which are only logical.
 
 dgbench itself refuses such a node. A gate named `no-gpu-on-NODE` lets it see the truth.
+Their size is known, and so trials are packed, only with the gate `sized-gpus`.
 """
 
 import os
@@ -16,6 +17,7 @@ def is_standing_in():
 def count_a_gpu(hardware):
     hardware.usable_gpus = lambda: int(is_standing_in())
     hardware.gpus_have_bfloat16 = lambda: False
+    hardware.smallest_gpu = lambda: 16e9 * Path(os.environ["TEST_GATES"], "sized-gpus").exists()
 
 
 def train_on_the_cpu(devices):
