@@ -37,7 +37,7 @@ class ExtractorActor:
         self.threads = job.threads
 
     def compute(self, portion: Portion) -> Vectors:
-        with torch_switches(self.threads):
+        with torch_switches(self.threads, precision=self.extractor.features.precision):
             return self.extractor.compute(portion)
 
 

@@ -29,7 +29,7 @@ def extract_features(
             compute: Compute = partial(compute_on_ray, job, plugins)
         else:
             compute = Extractor(features, device_for(job.gpus)).compute_all
-        with torch_switches(job.threads):
+        with torch_switches(job.threads, precision=features.precision):
             features.fill(partial(_with_progress, compute, progress), bool(job.gpus))
 
 

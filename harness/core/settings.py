@@ -144,7 +144,7 @@ class Training(Settings):
     dense_averaging: DenseAveraging | None = None
     validation_metric: str = "accuracy"  # chooses checkpoints and settings; follows `metrics`
     validation_over: Combination | None = None  # None: the metric's own way
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "tf32", "bfloat16"] = "auto"
     compile: bool = False  # torch.compile for the backbone
     deterministic: bool = False  # only kernels that repeat exactly, on a GPU too
 

@@ -19,7 +19,7 @@ from dgbench.harness.serving.predicting import predict
 
 SAMPLE = 64
 # Of a probability, or of the labels' deviation. Other hardware rounds otherwise.
-TOLERANCES = {"float32": 0.02, "bfloat16": 0.2}
+TOLERANCES = {"float32": 0.02, "tf32": 0.05, "bfloat16": 0.2}
 MOST_OFF = 0.05  # a share of the sample
 
 

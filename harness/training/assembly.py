@@ -35,7 +35,7 @@ from dgbench.harness.training.callbacks.diagnostics import Diagnostics
 from dgbench.harness.training.callbacks.head_first import HeadFirst
 from dgbench.harness.training.evaluation import Evaluator, OwnScorer
 from dgbench.harness.training.feature_inputs import open_features
-from dgbench.harness.training.inputs import open_inputs
+from dgbench.harness.training.inputs import open_inputs, room_for_inputs
 from dgbench.harness.training.loop import Callback, Loop
 from dgbench.harness.training.task import SourceTask
 
@@ -55,6 +55,7 @@ def build_loop(job: Job, record: TrialRecord, store: Store, bank: Bank) -> Loop:
     else:
         raw = trial.method.raw_rows
         inputs = open_inputs(examples.inputs, split.train, trial.backbone, device, raw)
+    inputs.room = room_for_inputs(device, job.gpus, trial.backbone.frozen)
     task = SourceTask(trial, split, examples.table, inputs, bank)
     task.measure_batch_norms = partial(measure_batch_norms, task)
     task.prepared = {}

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from dgbench.harness.core.settings import Augmentation
 from dgbench.harness.data.inputs.new_images import LUMA
+from dgbench.harness.training.devices import send
 
 WIDEST_CROP = 4 / 3  # its width over its height, or the reverse
 # The second view of an image in a study that has no augmentation of its own.
@@ -23,7 +24,7 @@ def augment(images: Tensor, settings: Augmentation, generator: torch.Generator) 
         images = _crop(images, settings, torch.rand(5, len(images), generator=generator))
     elif settings.flip:
         flipped = torch.rand(len(images), 1, 1, 1, generator=generator) < 0.5
-        images = torch.where(flipped.to(images.device, non_blocking=True), images.flip(3), images)
+        images = torch.where(send(flipped, images.device), images.flip(3), images)
     if settings.jitter or settings.greyscale:
         images = _recolour(images, settings, torch.rand(5, len(images), 1, 1, generator=generator))
     return images
@@ -76,4 +77,4 @@ def _hue_turn(turns: Tensor) -> Tensor:
 
 
 def _send(values: Tensor, images: Tensor) -> Tensor:
-    return values.to(images.device, images.dtype, non_blocking=True)
+    return send(values.to(images.dtype), images.device)

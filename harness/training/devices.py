@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+from torch import Tensor
 
 from dgbench.harness.core.errors import InputError
 
@@ -26,20 +27,27 @@ def device_name(device: torch.device) -> str:
     return "cpu" if device.type == "cpu" else str(torch.get_device_module(device).get_device_name())
 
 
-def free_bytes(device: torch.device) -> int:
-    return int(torch.get_device_module(device).mem_get_info(device)[0])
+def pinned(tensor: Tensor, device: torch.device) -> Tensor:
+    """From any other memory, a copy to a GPU may first wait for the work that is queued there."""
+    return tensor.pin_memory() if device.type == "cuda" else tensor
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    return pinned(tensor, device).to(device, non_blocking=True)
 
 
 @contextmanager
-def torch_switches(threads: int, deterministic: bool = False) -> Iterator[None]:
+def torch_switches(
+    threads: int, deterministic: bool = False, precision: str = "float32"
+) -> Iterator[None]:
     """They are global, so the caller's own are put back."""
     cudnn = torch.backends.cudnn
     switches = [
         (cudnn, "benchmark", not deterministic),
         (cudnn, "deterministic", deterministic),
-        # By default cuDNN rounds float32 to TF32's ten bits.
-        (cudnn, "allow_tf32", False),
-        (torch.backends.cuda.matmul, "allow_tf32", False),
+        # Left to itself, cuDNN rounds float32 to TF32's ten bits.
+        (cudnn, "allow_tf32", precision == "tf32"),
+        (torch.backends.cuda.matmul, "allow_tf32", precision == "tf32"),
     ]
     with ExitStack() as undo:
         for owner, name, value in switches:

@@ -18,7 +18,7 @@ from dgbench.harness.training.augment import augment
 from dgbench.harness.training.feature_sets import FeatureSet, Portion
 from dgbench.harness.training.inputs import to_device
 
-DECODERS_FOR_A_GPU = 8  # threads
+DECODERS_FOR_A_GPU = 8  # processes. Features come before trials, so the cores are idle
 
 
 class Extractor:

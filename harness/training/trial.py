@@ -23,10 +23,10 @@ from dgbench.harness.training.loop import Loop
 
 def run_trial(job: Job, store: Store, bank: Bank) -> Iterator[TrialRecord]:
     """Yields the running record at each of the job's rungs, and last the final, stored one."""
-    record = new_record(job)
+    record, train = new_record(job), job.spec.train
     title = f"{job.spec.method.name}, seed {job.spec.seed}"
     with (
-        devices.torch_switches(job.threads, job.spec.train.get("deterministic", False)),
+        devices.torch_switches(job.threads, train.get("deterministic", False), train["precision"]),
         under_way(title) as steps,
     ):
         # Loading is not timed: a worker's imports and decoding would fall on the first method.

@@ -12,7 +12,7 @@ from dgbench.datasets.image_presets import OfficeHome, Vlcs
 from dgbench.datasets.pacs import OFTEN_BROKEN, Pacs
 from dgbench.harness.core import InputError
 from dgbench.harness.core.registry import DATASETS
-from dgbench.harness.data.cache import images
+from dgbench.harness.data.cache import decoders, images
 from dgbench.harness.data.check.report import inspect_data
 from dgbench.harness.data.loading import fingerprint, forget_examples, load_examples
 from dgbench.harness.readers.images.layouts import fitting_layout
@@ -69,6 +69,7 @@ def test_unreadable_images_are_all_listed_or_skipped_on_request(tmp_path, monkey
         assert reason in line and ("link.png" if name is None else NAMES[name]) in line
 
     monkeypatch.delattr(images, "read_image")  # the first look decoded all that there is
+    monkeypatch.delattr(decoders, "read_image")
     examples = load_examples(ImageFolder(root=root, image_size=8, skip_unreadable=True), 0)
     assert examples.warnings[0].startswith("Unreadable images skipped (4)")
     assert images.open_images(examples.inputs, 1)[:][:, 0, 0, 0].tolist() == [1, 3, 4, 6, 7]
@@ -81,6 +82,7 @@ def test_a_manifest_of_the_same_files_gives_them_and_decodes_nothing(tmp_path, m
     lines = [",".join([name, *name.split("/")[:2]]) for name in reversed(names)]
     (tmp_path / "list.csv").write_text("\n".join(["path,domain,label", *lines]))
     monkeypatch.delattr(images, "read_image")
+    monkeypatch.delattr(decoders, "read_image")
     manifest = load_examples(DATASETS["manifest"](path=tmp_path / "list.csv", image_size=8), 0)
     assert manifest.table.drop(columns="origin").equals(folder.table.drop(columns="origin"))
     assert images.open_images(manifest.inputs, 1).is_cached

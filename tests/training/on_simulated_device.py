@@ -67,6 +67,8 @@ def check(name, method, data, **train):
     def fresh_loop():
         job = Job(record.spec, gpus=1)
         loop = build_loop(job, new_record(job), store, RepresentationBank(simulated_device.NAME))
+        is_streamed = name == "streamed" or loop.task.inputs.bytes_each is None
+        assert simulated_device.is_there(loop.task.inputs.resident) != is_streamed
         if loop.task.kind != "text":  # transformers reads the attention mask back
             loop.method.step = simulated_device.never_waiting()(loop.method.step)
         return loop
@@ -78,6 +80,8 @@ def check(name, method, data, **train):
         assert len(list(resumed.run())) == 1
         assert resumed.record.history == record.history
 
+    if name == "streamed":
+        assert Store(FOLDER / method).record(record.spec.id).history == record.history
     export(store.location, method=method, out=FOLDER / name / "model")
     assert len(predict(FOLDER / name / "model", new_inputs)) == len(new_inputs)
 

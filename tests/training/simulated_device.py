@@ -132,7 +132,6 @@ def install():
     copy, reduce = torch.Tensor.__deepcopy__, torch.Tensor.__reduce_ex__
     torch.Tensor.__deepcopy__ = lambda t, memo: t.clone() if is_there(t) else copy(t, memo)
     torch.Tensor.__reduce_ex__ = lambda t, version: reduce(t.cpu() if is_there(t) else t, version)
-    torch.Tensor.pin_memory = lambda tensor: tensor
     torch.optim.Optimizer._accelerator_graph_capture_health_check = lambda optimizer: None
     Kernels().__enter__()
     return module

@@ -79,6 +79,14 @@ def test_torchs_switches_hold_in_a_trial_and_are_put_back(deterministic, probing
     assert eval(SWITCHES) == before == (True, False, False, False)
 
 
+@pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16"])
+def test_tf32_is_on_only_where_it_is_the_precision(precision, probing, train, records):
+    both = "torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32"
+    (record,) = records(train(probing(f"self.notes = [str(({both}))]", precision=precision)))
+    assert record.notes == [str((precision == "tf32",) * 2)]
+    assert eval(both) == (True, False)
+
+
 def test_adam_on_the_cpu_leaves_a_gpu_alone(slab, train, records, monkeypatch):
     def touched(*arguments):
         raise AssertionError("CUDA was started")

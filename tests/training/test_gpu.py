@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from dgbench.harness import run
 from dgbench.harness.core.matches import Tags
@@ -17,6 +18,7 @@ from dgbench.harness.planning.hardware import gpus_have_bfloat16
 from dgbench.harness.results.store import Store
 from dgbench.harness.training import inputs
 from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
+from dgbench.harness.training.devices import torch_switches
 
 pytestmark = [
     pytest.mark.gpu,
@@ -89,16 +91,18 @@ def test_bfloat16_runs_the_convolutions_and_leaves_features_and_logits_in_float3
     assert seen == [torch.bfloat16, torch.float32, torch.float32]
 
 
-def test_bfloat16_learns_as_well_as_float32(tmp_path):
+@pytest.mark.parametrize("precision", ["tf32", "bfloat16"])
+def test_fewer_bits_learn_as_well_as_float32(precision, tmp_path):
     full, half = (
         record_of(study(augment={}, objects=1000, epochs=3, precision=name), tmp_path / name)
-        for name in ("float32", "bfloat16")
+        for name in ("float32", precision)
     )
     assert max(full.history.score) > 85
     assert max(half.history.score) == pytest.approx(max(full.history.score), abs=3)
 
 
 def test_resident_streamed_and_cpu_batches_agree(loop_of, monkeypatch):
+    monkeypatch.setattr(inputs, "PIECE", 1000)
     on_cpu, resident = loop_of(study(gpus=0)), loop_of(study())
     monkeypatch.setattr(inputs, "RESIDENT_SHARE", 0)
     streamed = loop_of(study())
@@ -111,6 +115,41 @@ def test_resident_streamed_and_cpu_batches_agree(loop_of, monkeypatch):
         assert torch.equal(held.x, sent.x)
         assert held.y.tolist() == sent.y.tolist() == expected.y.tolist()
         torch.testing.assert_close(held.x.cpu(), expected.x, atol=1e-4, rtol=0)
+
+
+def test_uncached_files_reach_the_gpu_as_cached_ones_do_and_with_no_wait(
+    loop_of, tmp_path, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    for number in range(600):
+        folder = tmp_path / "images" / "abc"[number % 3] / "xy"[number % 2]
+        folder.mkdir(parents=True, exist_ok=True)
+        pixels = rng.integers(256, size=(16, 16, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    files = {"name": "image_folder", "root": str(tmp_path / "images"), "image_size": 16}
+    config = study() | {"datasets": [files | {"targets": ["c"], "augment": AUGMENT}]}
+    with torch_switches(threads=2):
+        monkeypatch.setenv("DGBENCH_CACHE", str(tmp_path / "cache"))
+        cached = loop_of(config)
+        monkeypatch.setenv("DGBENCH_CACHE", str(tmp_path / "no cache"))
+        monkeypatch.setenv("DGBENCH_CACHE_GB", "0")
+        decoded = loop_of(config)
+    assert cached.task.inputs.resident.is_cuda and decoded.task.inputs.resident is None
+
+    held = list(cached.batches.of_epoch(0))
+    with syncs_forbidden():
+        torch.cuda._sleep(10**9)  # so that a pinned batch that was reused too soon would show
+        sent = list(decoded.batches.of_epoch(0))
+    assert len(held) > inputs.AHEAD
+    assert all(torch.equal(one.x, other.x) for one, other in zip(held, sent, strict=True))
+
+
+@pytest.mark.parametrize("precision", ["float32", "tf32"])
+def test_only_tf32_rounds_a_product_to_ten_bits(precision):
+    x = torch.randn(512, 512, generator=torch.Generator().manual_seed(0)).cuda()
+    with torch_switches(1, precision=precision):
+        error = (x @ x - x.double() @ x.double()).abs().mean().item()
+    assert (error > 1e-3) == (precision == "tf32" and gpus_have_bfloat16())
 
 
 def test_a_sync_is_noticed():

@@ -12,12 +12,12 @@ from dgbench.harness.core.activities import under_way
 from dgbench.harness.core.dataset import ImageFiles, cache_folder
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.cache import pixels as pixel_cache
+from dgbench.harness.data.cache.decoders import decode_files
 from dgbench.harness.data.cache.file_digests import FileDigests, FileState
 from dgbench.harness.data.cache.pixels import CachedSet
 from dgbench.harness.data.messages import listed, shortened
 from dgbench.harness.readers.images.decoding import (
     TRUNCATED,
-    Frame,
     TruncatedImage,
     UnreadableImage,
     UnscaledImage,
@@ -69,28 +69,6 @@ class ImageSource:
             fresh = damaged.open()
             self._cached = fresh if fresh is not None and fresh.is_sound(indices) else None
         return None if self._cached is None else self._cached.pixels
-
-
-def decode_files(
-    files: ImageFiles,
-    contents: Sequence[str],
-    rows: Sequence[int],
-    threads: int,
-    frame: Frame | None = None,
-) -> NDArray[np.uint8]:
-    """Some of a loaded dataset's images, from their files."""
-    batch = np.empty((len(rows), 3, files.size, files.size), np.uint8)
-
-    def fill(place: int, row: int) -> None:
-        path, content = files.paths[row], contents[row]
-        try:
-            batch[place] = read_image(path, files.size, files.pixel_range, content, frame)
-        except TruncatedImage as cut:  # loading has let it pass, and the bytes are the same
-            batch[place] = cut.pixels
-
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, range(len(rows)), rows))
-    return batch
 
 
 def open_images(files: ImageFiles, threads: int) -> ImageSource:

@@ -18,9 +18,9 @@ from dgbench.harness.core.backbone import BackboneFamily
 from dgbench.harness.core.dataset import Dataset, ImageFiles, cache_folder
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.cache.decoders import decode_files
 from dgbench.harness.data.cache.images import (
     CHUNK,
-    decode_files,
     is_refused,
     open_images,
     survey_images,

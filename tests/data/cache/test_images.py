@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from dgbench.harness.core import Dataset, Examples, ImageFiles, InputError
-from dgbench.harness.data.cache import file_digests, images
+from dgbench.harness.data.cache import decoders, file_digests, images
 from dgbench.harness.data.cache.images import open_images
 from dgbench.harness.data.loading import load_examples
 from dgbench.harness.readers.images.folders import find_images
@@ -44,6 +44,7 @@ def work(monkeypatch):
         monkeypatch.setattr(module, name, lambda p, *a: seen[key].append(p.name) or real(p, *a))
 
     watch(images, "read_image", "decoded")
+    watch(decoders, "read_image", "decoded")
     watch(file_digests, "_hash_file", "hashed")
     return seen
 
