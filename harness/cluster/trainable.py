@@ -25,7 +25,7 @@ DEBUGGING = "The record has the traceback. Run with --in-process to debug it."
 
 
 class Worker(tune.Trainable):
-    """Each `step` trains up to the job's next rung, or to its end."""
+    """Each `step` trains the job that it took last, up to its next rung or to its end."""
 
     out: str
     claim: str | None
@@ -50,16 +50,21 @@ class Worker(tune.Trainable):
         self.store = Store(self.out, self.claim)
         self.banks: dict[tuple[int, float, float, int], ActorBank] = {}
         self.outcomes: Generator[JobOutcome, None, None] | None = None
-        self.reset_config(config)
+        self.taken: bytes | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def take(self, job: bytes) -> None:
+        """Nobody hears if this fails, so `step` does the work."""
+        self.taken = job
+
+    def _begin(self, job: Job) -> None:
         if self.outcomes is not None:
             self.outcomes.close()
-        job = JOBS.validate_json(new_config["job"])
         shape = (job.bank_shards, job.bank_cpus, job.bank_gpus, job.threads)
         self.bank = self.banks.setdefault(shape, ActorBank(*shape, self.plugins))
-        self.job, self.outcomes = job, self._work(job)
-        return True
+        self.job, self.outcomes, self.taken = job, self._work(job), None
 
     def _work(self, job: Job) -> Generator[JobOutcome, None, None]:
         if self.problem:
@@ -69,9 +74,11 @@ class Worker(tune.Trainable):
         yield from work(job, self.store, self.bank)
 
     def step(self) -> dict[str, Any]:
-        assert self.outcomes is not None
         if self.is_spoilt:  # Tune replaces only a worker that raises
             raise RuntimeError("This process may no longer be able to use its GPU.")
+        if self.taken:
+            self._begin(JOBS.validate_json(self.taken))
+        assert self.outcomes is not None
         with sent_to_driver(self.job.spec.id):
             outcome = next(self.outcomes).advised(DEBUGGING)
         if outcome.failure:
@@ -90,5 +97,5 @@ class Worker(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         """The bank is reserved with its trial, so a full cluster cannot deadlock."""
-        bundles = JOBS.validate_json(config["job"]).bundles
+        bundles = config["bundles"]
         return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus} for cpus, gpus in bundles])

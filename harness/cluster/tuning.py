@@ -1,5 +1,8 @@
 """The driver's side of Ray Tune. A Tuner has one searcher and one scheduler, so both are thin
-shells around the scheduler, which keeps the state of every cell."""
+shells around the scheduler, which keeps the state of every cell.
+
+A Tune trial runs one job after another, for as long as they need the same resources: to start and
+to keep a trial costs Tune more than a small job does."""
 
 import contextlib
 import io
@@ -33,30 +36,68 @@ WORKER_LOST = Failure(
 
 
 class Dispatch:
-    """Which job each Tune trial runs. The record store is the truth, so Tune saves none of it."""
+    """Which job each Tune trial has. The record store is the truth, so Tune saves none of it."""
 
     def __init__(self, scheduler: Scheduler, room: float, on_change: Callable[[], None]) -> None:
         self.scheduler = scheduler
         self.room = room  # for so many trials in memory
         self.on_change = on_change
-        self.jobs: dict[str, Job] = {}
+        self.waiting: dict[str, Job] = {}  # for resources, the oldest job first
+        self.running: dict[str, Job] = {}
         self.error: Exception | None = None
+        self._upcoming: Job | None = None  # taken from the scheduler, and given to no trial yet
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()
 
-    def ids_in_play(self) -> list[str]:
-        return [job.spec.id for job in list(self.jobs.values())]  # another thread asks
+    def ids_running(self) -> list[str]:
+        return [job.spec.id for job in list(self.running.values())]  # another thread asks
 
-    def report(self, trial_id: str, outcome: JobOutcome) -> bool:
+    def enqueue(self, trial_id: str) -> Job | None:
+        """The job that a new trial waits with, if there is one and room for it."""
+        if len(self.waiting) + len(self.running) >= self.room or not (job := self._peek()):
+            return None
+        self.waiting[trial_id], self._upcoming = job, None
+        return job
+
+    def start(self, trial: Trial) -> None:
+        self._send(trial, self.waiting.pop(trial.trial_id))
+
+    def hand_on(self, trial: Trial, ended: Job) -> bool:
+        """Whether a trial got another job. It gets the oldest, so none is overtaken.
+
+        The trial that waited with that one takes the newest, and so its demand stands.
+        """
+        oldest = next(iter(self.waiting), None)
+        if oldest and self.waiting[oldest].bundles != ended.bundles:
+            return False
+        if not (job := self._peek()) or job.bundles != ended.bundles:
+            return False
+        self._upcoming = None
+        if oldest:
+            job, self.waiting[oldest] = self.waiting.pop(oldest), job
+        self._send(trial, job)
+        return True
+
+    def report(self, job: Job, outcome: JobOutcome) -> bool:
         goes_on = False
         with self.guard():
             if self.error is None:  # after it, a failure is not the trial's own
-                goes_on = self.scheduler.report(self.jobs[trial_id], outcome)
+                goes_on = self.scheduler.report(job, outcome)
                 self.on_change()
-        if not goes_on:
-            del self.jobs[trial_id]
         return goes_on
+
+    def _peek(self) -> Job | None:
+        with self.guard():
+            if self._upcoming is None and self.error is None:
+                self._upcoming = self.scheduler.next_job()
+        return None if self.error else self._upcoming
+
+    def _send(self, trial: Trial, job: Job) -> None:
+        """An actor takes its calls in order, so this comes before the step that Tune asks for."""
+        self.running[trial.trial_id] = job
+        actor: Any = trial.temporary_state.ray_actor
+        actor.take.remote(JOBS.dump_json(job))
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
@@ -73,16 +114,16 @@ class TuneSearcher(Searcher):
         self.dispatch = dispatch
 
     def suggest(self, trial_id: str) -> Any:
-        may_start = self.dispatch.error is None and len(self.dispatch.jobs) < self.dispatch.room
-        with self.dispatch.guard():
-            if may_start and (job := self.dispatch.scheduler.next_job()):
-                self.dispatch.jobs[trial_id] = job
-                return {"job": JOBS.dump_json(job).decode()}
+        if job := self.dispatch.enqueue(trial_id):
+            return {"bundles": job.bundles}
         return self.FINISHED if self.dispatch.scheduler.finished or self.dispatch.error else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        if error and trial_id in self.dispatch.jobs:
-            self.dispatch.report(trial_id, JobOutcome("failed", failure=WORKER_LOST))
+        dispatch = self.dispatch
+        # A worker that dies as it starts counts against a job too, or there would be no end.
+        job = dispatch.running.pop(trial_id, None) or dispatch.waiting.pop(trial_id, None)
+        if error and job:
+            dispatch.report(job, JobOutcome("failed", failure=WORKER_LOST))
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         pass
@@ -94,15 +135,28 @@ class TuneScheduler(FIFOScheduler):
         self.dispatch = dispatch
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        goes_on = self.dispatch.report(trial.trial_id, OUTCOMES.validate_json(result["outcome"]))
+        dispatch, job = self.dispatch, self.dispatch.running[trial.trial_id]
+        if dispatch.report(job, OUTCOMES.validate_json(result["outcome"])):
+            return TrialScheduler.CONTINUE
+        del dispatch.running[trial.trial_id]
         # A spoilt worker ends itself at its next step. One that is stopped would be used again.
-        return TrialScheduler.CONTINUE if goes_on or result["is_spoilt"] else TrialScheduler.STOP
+        goes_on = result["is_spoilt"] or dispatch.hand_on(trial, job)
+        return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         # Tune's own choice scans every finished trial at every turn of its loop.
-        live = {trial.trial_id: trial for trial in tune_controller.get_live_trials()}
-        in_order = (live[trial_id] for trial_id in self.dispatch.jobs if trial_id in live)
-        return next((trial for trial in in_order if trial.status == Trial.PENDING), None)
+        oldest = next(iter(self.dispatch.waiting), None)
+        return next((t for t in tune_controller.get_live_trials() if t.trial_id == oldest), None)
+
+
+class SendFirstJob(tune.Callback):
+    def __init__(self, dispatch: Dispatch) -> None:
+        self.dispatch = dispatch
+
+    def on_trial_start(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        self.dispatch.start(trial)
 
 
 class StopOnError(tune.Stopper):
@@ -136,7 +190,7 @@ def run_on_tune(
         tempfile.TemporaryDirectory() as scratch,
         environment(settings),
         _silenced(),
-        heard_from_workers(dispatch.ids_in_play),
+        heard_from_workers(dispatch.ids_running),
     ):
         tune.Tuner(
             Worker.for_run(scheduler.store, plugins, check),
@@ -152,6 +206,7 @@ def run_on_tune(
                 storage_path=scratch,
                 verbose=0,
                 stop=StopOnError(dispatch),
+                callbacks=[SendFirstJob(dispatch)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from dgbench.harness.config.spaces import Values
 from dgbench.harness.core.jobs import JobOutcome
 from dgbench.harness.core.records import UNDEFINED_SCORE, State
 from dgbench.harness.planning.plan import CellPlan, Draw
+from dgbench.harness.scheduling.search_algorithms import Tpe
 
 
 @dataclass(eq=False)
@@ -18,6 +20,8 @@ class CellSearch:
     open: set[str] = field(default_factory=set)  # its unsettled trials
     rungs: defaultdict[int, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
     awaits_winner: bool = False
+    untold: list[tuple[Values, float]] = field(default_factory=list)  # scores that are new to TPE
+    _tpe: Tpe | None = None
 
     @property
     def undrawn(self) -> int:
@@ -34,17 +38,28 @@ class CellSearch:
     @property
     def held_extras(self) -> int:
         """Leave-one-out trials that wait for their candidate to finish."""
-        return sum(len(d.extras) for d in self.draws if d.extras and d.trial.id in self.open)
+        if "leave-one-out" not in self.plan.study.config.selection:
+            return 0
+        return sum(len(draw.extras) for draw in self.draws if draw.trial.id in self.open)
 
     @property
     def is_over(self) -> bool:
         return not self.open and not self.undrawn
 
-    def ended(self, settled: Mapping[str, JobOutcome], *states: State) -> list[tuple[float, Draw]]:
-        """The draws whose trials ended so, each after its score. One that diverged is the worst."""
+    def ended(self, settled: Mapping[str, JobOutcome], state: State) -> list[tuple[float, Draw]]:
+        """The draws whose trials ended so, each after its score."""
         ends = ((settled.get(draw.trial.id), draw) for draw in self.draws)
-        return [
-            (UNDEFINED_SCORE if end.score is None or end.state == "diverged" else end.score, draw)
-            for end, draw in ends
-            if end and end.state in states
-        ]
+        return [(search_score(end), draw) for end, draw in ends if end and end.state == state]
+
+    def informed_draw(self) -> Draw:
+        tpe = self._tpe or Tpe(self.plan.recipe.spaces, self.plan.cell.seed)
+        for values, score in self.untold:
+            tpe.tell(values, score)
+        self.untold, self._tpe = [], tpe if self.undrawn > 1 else None
+        return self.plan.draw(tpe.suggest(len(self.draws)))
+
+
+def search_score(end: JobOutcome) -> float:
+    """A trial that diverged or failed is the worst. Left out, its settings would look untried."""
+    is_void = end.state in ("diverged", "failed")
+    return UNDEFINED_SCORE if is_void or end.score is None else end.score

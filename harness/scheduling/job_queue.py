@@ -45,6 +45,8 @@ class JobQueue:
         self._on_settled = on_settled
         self._stored = store.ids() | store.ids("preparation")
         self._ready: deque[str] = deque()
+        self._suspects: deque[str] = deque()  # ready too, but they go last
+        self._failed_before: dict[str, Failure] = {}  # in an earlier run
         self._blocked: defaultdict[str, list[str]] = defaultdict(list)  # by what they wait for
         self._makers: dict[str, JobMaker] = {}
         self._retries: dict[str, int] = {}
@@ -102,8 +104,8 @@ class JobQueue:
         return sum(map(len, self._blocked.values()))
 
     def take(self) -> Job | None:
-        while self._ready:
-            job = self.jobs[self._ready.popleft()]
+        while line := self._ready or self._suspects:
+            job = self.jobs[line.popleft()]
             ends = (self._unmended.get(t) or self.settled[t] for t in _prerequisites(job.spec))
             unmet = next((end for end in ends if end.state != "done"), None)
             if unmet is None:
@@ -116,8 +118,12 @@ class JobQueue:
         return None
 
     def finish(self, job: Job, outcome: JobOutcome) -> None:
-        """Take a job's last outcome. A failure is tried again while retries are left."""
+        """Take a job's last outcome. A failure is tried again while retries are left, unless an
+        earlier run has already spent them on it."""
         trial, failure = job.spec.id, outcome.failure
+        before = self._failed_before.get(trial)
+        is_known = before and failure and before.message == failure.message
+        is_last = bool(is_known) or self._attempts[trial] > self._retries[trial]
         if failure is None:
             self.eta.note(job, outcome.seconds)
             self.packing.note_success(job)
@@ -126,17 +132,14 @@ class JobQueue:
         elif failure.fatal:
             self.store.check_claim()
             raise RunStopped(f"{failure.message}\n{failure.advice}".rstrip())
-        elif self.packing.gives_more_room(
-            job, failure, self._attempts[trial] > self._retries[trial]
-        ):
+        elif self.packing.gives_more_room(job, failure, is_last):
             self._attempts[trial] -= 1
             self._ready.appendleft(trial)
-        elif self._attempts[trial] <= self._retries[trial]:
+        elif not is_last:
             self._ready.appendleft(trial)
         else:
-            self._close(
-                job, "failed", failure.model_copy(update={"attempts": self._attempts[trial]})
-            )
+            attempts = self._attempts[trial] + (before.attempts if before else 0)
+            self._close(job, "failed", failure.model_copy(update={"attempts": attempts}))
 
     def stop(self, job: Job) -> None:
         self._close(job, "stopped", None)
@@ -165,7 +168,7 @@ class JobQueue:
         elif spec.role == "preparation":
             self._ready.appendleft(trial)  # others wait for it
         else:
-            self._ready.append(trial)
+            (self._suspects if trial in self._failed_before else self._ready).append(trial)
 
     def _close(self, job: Job, state: State, failure: Failure | None) -> None:
         """Write the final record of a job whose worker did not."""
@@ -210,7 +213,10 @@ class JobQueue:
         record = self.store.record(spec.id, spec.role)
         if record is None:
             self._warn_of_damage(f"{spec.role}s/{spec.id}.json")
-        elif record.state == "failed" or (record.state == "stopped" and not job.rungs):
+        elif record.state == "failed":
+            self._failed_before[spec.id] = record.failure or Failure(message="")
+            return None
+        elif record.state == "stopped" and not job.rungs:
             return None
         return record
 

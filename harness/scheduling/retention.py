@@ -1,13 +1,14 @@
 """`keep_weights`: whose weights are stored, dropped as a search goes, or trained again."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
 from dgbench.harness.core.index import Cell, StudyIndex
 from dgbench.harness.planning.plan import CellPlan
 from dgbench.harness.results.selection.rules import choose
-from dgbench.harness.scheduling.cell_search import CellSearch
+from dgbench.harness.scheduling.cell_search import CellSearch, search_score
 from dgbench.harness.scheduling.job_queue import JobQueue
 
 
@@ -19,8 +20,11 @@ class WeightKeeper:
         self._planned = {(plan.study.name, plan.cell.key) for plan in plans}
         self._merges: dict[CellSearch, list[CellSearch]] = {}
         self._merged_from: dict[CellSearch, CellSearch] = {}
-        self._cells_of: defaultdict[str, list[CellSearch]] = defaultdict(list)
-        self._changed: set[CellSearch] = set()
+        # By trial: its cells, and a number that tells which of a cell's trials was drawn first.
+        self._cells_of: defaultdict[str, dict[CellSearch, int]] = defaultdict(dict)
+        self._numbers = itertools.count()
+        self._leaders: dict[CellSearch, str] = {}  # what source validation chooses so far
+        self._in_doubt: set[str] = set()  # whose weights may no longer be needed
 
     def watch(self, searches: dict[CellPlan, CellSearch]) -> None:
         """A merge comes together with its search."""
@@ -29,9 +33,11 @@ class WeightKeeper:
             self._merged_from |= dict.fromkeys(self._merges[search], search)
 
     def add(self, search: CellSearch, trial: str) -> None:
-        self._cells_of[trial].append(search)
+        self._cells_of[trial].setdefault(search, next(self._numbers))
         if _policy(search) == "all":
             self._queue.want_weights(trial)
+        elif trial in self._queue.settled:
+            self._compare(search, trial)
 
     def keeps(self, trial: str) -> bool:
         """Whether its weights are needed, or may come to be."""
@@ -40,13 +46,21 @@ class WeightKeeper:
 
     def on_settled(self, trial: str) -> None:
         for search in self._cells_of[trial]:
+            if _policy(search) == "all":
+                continue
+            if trial == self._leaders.get(search):  # trained again, on a GPU to another score
+                del self._leaders[search]
+                for _, draw in search.ended(self._queue.settled, "done"):
+                    self._compare(search, draw.trial.id)
+            self._compare(search, trial)
             self.review(search)
 
     def review(self, search: CellSearch) -> None:
         """A winner that lacks weights is trained again only once no other can overtake it."""
         if _policy(search) == "all":
             return
-        self._changed |= {search, self._merged_from.get(search, search)}
+        if members := self._merged_from.get(search):
+            self._in_doubt.update(draw.trial.id for draw in members.draws)
         if search.is_over:
             for draw in search.draws:
                 if self._needs(search, draw.trial.id):
@@ -54,12 +68,23 @@ class WeightKeeper:
 
     def drop_unneeded(self) -> None:
         queue = self._queue
-        while self._changed:
-            for draw in self._changed.pop().draws:
-                for trial in draw.candidate.trials():
-                    is_stored = trial in queue.weights and trial not in queue.pending
-                    if is_stored and not self.keeps(trial):
-                        queue.drop_weights(trial)
+        while self._in_doubt:
+            trial = self._in_doubt.pop()
+            if trial in queue.weights and trial not in queue.pending and not self.keeps(trial):
+                queue.drop_weights(trial)
+
+    def _compare(self, search: CellSearch, trial: str) -> None:
+        """Of a settled trial with the cell's leader. The first that was drawn wins a tie."""
+        queue = self._queue
+
+        def rank(one: str) -> tuple[float, int]:
+            return search_score(queue.settled[one]), -self._cells_of[one][search]
+
+        self._in_doubt.add(trial)
+        if queue.settled[trial].state == "done" and queue.jobs[trial].spec.left_out is None:
+            leader = self._leaders.get(search, trial)
+            self._leaders[search] = max(leader, trial, key=rank)
+            self._in_doubt.add(leader)
 
     def _needs(self, search: CellSearch, trial: str) -> bool:
         policy, role = _policy(search), search.plan.cell.role
@@ -71,7 +96,7 @@ class WeightKeeper:
             return True
         if policy == "none" or role == "search":
             return False
-        return role == "rerun" or trial in search.open or trial == self._leader(search)
+        return role == "rerun" or trial in search.open or trial == self._leaders.get(search)
 
     def _is_to_come(self, merge: CellSearch) -> bool:
         trials = [draw.trial.id for draw in merge.draws]
@@ -79,11 +104,6 @@ class WeightKeeper:
             trial in self._queue.pending or self._queue.settled[trial].state == "failed"
             for trial in trials
         )
-
-    def _leader(self, search: CellSearch) -> str | None:
-        """What source validation chooses so far, and so what `export` writes."""
-        done = search.ended(self._queue.settled, "done")
-        return max(done, key=lambda pair: pair[0])[1].trial.id if done else None
 
     @functools.cached_property
     def _needed_elsewhere(self) -> set[str]:

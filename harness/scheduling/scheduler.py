@@ -9,10 +9,10 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.planning.plan import CellPlan, Draw
 from dgbench.harness.results.selection.rules import choose
 from dgbench.harness.results.store import Store
-from dgbench.harness.scheduling.cell_search import CellSearch
+from dgbench.harness.scheduling.cell_search import CellSearch, search_score
 from dgbench.harness.scheduling.job_queue import JobQueue
 from dgbench.harness.scheduling.retention import WeightKeeper
-from dgbench.harness.scheduling.search_algorithms import asha_continues, optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import asha_continues
 from dgbench.harness.scheduling.seed_race import seed_races
 
 
@@ -25,7 +25,7 @@ class Scheduler:
         self.searches: dict[CellPlan, CellSearch] = {}
         self._keeper = WeightKeeper(plans, self.queue)
         self._watchers: defaultdict[str, list[tuple[CellSearch, Draw]]] = defaultdict(list)
-        self._unsaved: list[tuple[CellPlan, int, Draw]] = []
+        self._unsaved: deque[tuple[CellPlan, int, Draw]] = deque()
         self._informed: deque[CellSearch] = deque()
         self._races = list(seed_races(plans, store))
         held = {plan for race in self._races for plan in race.held}
@@ -90,7 +90,7 @@ class Scheduler:
         """Store the new draws, and drop the weights that nothing needs any more."""
         self._keeper.drop_unneeded()
         while self._unsaved:
-            plan, position, draw = self._unsaved.pop(0)
+            plan, position, draw = self._unsaved.popleft()
             self.store.save_draw(plan.cell, position, draw.candidate)
 
     def _start(self, plans: list[CellPlan]) -> None:
@@ -144,11 +144,7 @@ class Scheduler:
             if self.queue.is_blocked(search.draws[-1].trial):
                 self._informed.append(search)
                 continue
-            plan = search.plan
-            ended = search.ended(self.queue.settled, "done", "stopped", "diverged")
-            tried = [(draw.candidate.values, score) for score, draw in ended]
-            values = optuna_suggests(plan.recipe.spaces, tried, plan.cell.seed, len(search.draws))
-            self._add_new(search, plan.draw(values))
+            self._add_new(search, search.informed_draw())
             if search.undrawn:
                 self._informed.append(search)
             self._conclude(search)
@@ -190,6 +186,8 @@ class Scheduler:
         outcome = self.queue.settled[trial]
         if trial != draw.trial.id:
             return
+        if search.undrawn:
+            search.untold.append((draw.candidate.values, search_score(outcome)))
         for rung, score in outcome.rung_scores.items():
             search.rungs[rung][trial] = score
         if outcome.state == "done":  # no rule can choose any other, so it needs no extra trials

@@ -1,7 +1,6 @@
 """The adaptive parts of a search. They are given source-validation scores and nothing else."""
 
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,39 +23,55 @@ def asha_continues(score: float, earlier: list[float], reduction: int) -> bool:
     return not earlier or bool(score >= np.quantile(earlier, 1 - 1 / reduction))
 
 
-def optuna_suggests(
-    spaces: dict[str, Space], tried: Iterable[tuple[Values, float]], seed: int, sample: int
-) -> Values:
-    """TPE's next point. It is rebuilt from the scores each time, so it has no state to lose."""
-    import optuna
+class Tpe:
+    """Optuna's TPE for one cell. A point follows from the seed, the sample and the scores so far,
+    so a run that resumes has only to tell them again."""
+
+    def __init__(self, spaces: dict[str, Space], seed: int) -> None:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._spaces, self._seed = spaces, seed
+        self._shapes = {key: _distribution(space) for key, space in sorted(spaces.items())}
+        self._study = optuna.create_study(direction="maximize")
+
+    def tell(self, values: Values, score: float) -> None:
+        from optuna.trial import create_trial
+
+        params = {key: _encode(space, values[key]) for key, space in self._spaces.items()}
+        if None not in params.values():
+            trial = create_trial(params=params, distributions=self._shapes, value=score)
+            self._study.add_trial(trial)
+
+    def suggest(self, sample: int) -> Values:
+        from optuna.exceptions import ExperimentalWarning
+        from optuna.samplers import TPESampler
+
+        entropy = int(random_stream(self._seed, "optuna", sample).integers(2**32))
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            sampler: Any = TPESampler(seed=entropy, **TPE_SETTINGS)
+        # It would go through every trial to find what they share.
+        varied = {key: shape for key, shape in self._shapes.items() if not shape.single()}
+        sampler.infer_relative_search_space = lambda study, trial: varied
+        self._study.sampler, spaces = sampler, self._spaces
+        asked = self._study.ask(self._shapes).params
+        return {k: spaces[k].items[v] if spaces[k].is_listed else v for k, v in asked.items()}
+
+
+def _distribution(space: Space) -> Any:
     from optuna import distributions
 
-    def distribution(space: Space) -> distributions.BaseDistribution:
-        if space.is_listed:  # by position, since Optuna takes only scalars as options
-            return distributions.CategoricalDistribution(range(len(space.items)))
-        low, high = space.items
-        if space.is_whole:
-            return distributions.IntDistribution(low, high - 1, log=space.is_log)
-        return distributions.FloatDistribution(low, high, log=space.is_log)
+    if space.is_listed:  # by position, since Optuna takes only scalars as options
+        return distributions.CategoricalDistribution(range(len(space.items)))
+    low, high = space.items
+    if space.is_whole:
+        return distributions.IntDistribution(low, high - 1, log=space.is_log)
+    return distributions.FloatDistribution(low, high, log=space.is_log)
 
-    def encode(space: Space, value: Any) -> Any:
-        """None for a default that lies outside its own space."""
-        if space.is_listed:
-            return space.items.index(value) if value in space.items else None
-        low, high = space.probes()
-        return value if value is not None and low <= value <= high else None
 
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    shapes = {key: distribution(space) for key, space in sorted(spaces.items())}
-    entropy = int(random_stream(seed, "optuna", sample).integers(2**32))
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        sampler = optuna.samplers.TPESampler(seed=entropy, **TPE_SETTINGS)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    for values, score in tried:
-        params = {key: encode(spaces[key], values[key]) for key in shapes}
-        if None not in params.values():
-            study.add_trial(
-                optuna.trial.create_trial(params=params, distributions=shapes, value=score)
-            )
-    asked = study.ask(shapes).params
-    return {k: spaces[k].items[v] if spaces[k].is_listed else v for k, v in asked.items()}
+def _encode(space: Space, value: Any) -> Any:
+    """None for a default that lies outside its own space."""
+    if space.is_listed:
+        return space.items.index(value) if value in space.items else None
+    low, high = space.probes()
+    return value if value is not None and low <= value <= high else None

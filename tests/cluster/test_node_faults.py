@@ -36,6 +36,29 @@ def test_phase_1_outlives_its_worker_its_match_actor_and_its_node(lab, cluster, 
     assert all("trials and preparations" in line for line in driver.stderr.splitlines())
 
 
+def test_a_search_outlives_a_node_and_then_its_driver_and_uses_a_new_node(
+    lab, cluster, assert_undisturbed
+):
+    first, second = (f"phase2-seed0-penalty{penalty}" for penalty in (0.2, 1))
+    lab.gates.close(first, second)
+    driver = cluster.run(lab)
+    lost, _ = cluster.find(lab.gates.reached(first, driver)[0])
+    cluster.remove(lost)
+    lab.gates.open(first)
+    lab.gates.reached(second, driver)
+    driver.kill()
+    finished = lab.records()
+
+    driver = cluster.run(lab)
+    lab.gates.reached(second, driver, times=2)  # which holds the one GPU that is left
+    cluster.add("new")
+    driver.until(lambda: len(lab.records()) == 17, "the new node has run all other trials")
+    lab.gates.open(second)
+    driver.ends()
+    assert_undisturbed(lab.out)
+    assert finished and all(record in lab.records() for record in finished)
+
+
 def test_trials_give_way_when_the_node_of_their_banks_is_lost(lab, cluster, assert_undisturbed):
     """What is left has room for one trial and its bank, and two trials hold a half each."""
     for name in ("left", "right"):

@@ -16,7 +16,7 @@ from dgbench.harness.planning.hardware import Hardware, Node
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.results.store import Store
-from dgbench.harness.scheduling.search_algorithms import optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import Tpe
 
 CPU, GPU = Hardware([Node(2, 0)], False), Hardware([Node(8, 2)], True)
 
@@ -243,9 +243,11 @@ def test_tpe_is_the_same_whatever_optunas_defaults_are(monkeypatch):
     import optuna
 
     spaces = {key: Space("uniform", [0, 1]) for key in "ab"}
-    tried = [({"a": i / 9, "b": i * 4 % 9 / 9}, i % 5) for i in range(9)]
-    expected = optuna_suggests(spaces, tried, 0, 9)
+    tpe = Tpe(spaces, 0)
+    for i in range(9):
+        tpe.tell({"a": i / 9, "b": i * 4 % 9 / 9}, i % 5)
+    expected = tpe.suggest(9)
     of_version_4 = {"multivariate": False, "constant_liar": False}
     defaults = functools.partial(optuna.samplers.TPESampler, **of_version_4)
     monkeypatch.setattr(optuna.samplers, "TPESampler", defaults)
-    assert optuna_suggests(spaces, tried, 0, 9) == expected
+    assert tpe.suggest(9) == expected

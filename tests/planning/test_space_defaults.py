@@ -4,7 +4,7 @@ import pytest
 from dgbench.harness.config.reading import read_study
 from dgbench.harness.config.spaces import Space
 from dgbench.harness.core import InputError
-from dgbench.harness.scheduling.search_algorithms import optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import Tpe
 
 TRAIN = {
     "lr": {"default": 0.1, "loguniform": [1e-5, 1e-4]},
@@ -17,7 +17,7 @@ def test_lograndint_gives_each_number_its_logarithmic_share():
     space = Space("lograndint", [1, 4])
     counts = np.bincount([space.draw(0, "key", sample) for sample in range(2000)])
     assert counts / 2000 == pytest.approx([0, *np.diff(np.log([1, 2, 3, 4])) / np.log(4)], abs=0.03)
-    assert optuna_suggests({"key": space}, [], 0, 5)["key"] in (1, 2, 3)
+    assert Tpe({"key": space}, 0).suggest(5)["key"] in (1, 2, 3)
 
 
 def test_spaces_with_defaults_join_each_methods_own(slab):

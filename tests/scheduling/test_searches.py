@@ -6,7 +6,7 @@ import pytest
 
 from dgbench.harness import report, status
 from dgbench.harness.config.spaces import Space
-from dgbench.harness.scheduling.search_algorithms import asha_continues, optuna_suggests
+from dgbench.harness.scheduling.search_algorithms import Tpe, asha_continues
 
 RULES = ["source-val", "leave-one-out", "oracle"]
 SEARCHED = {"epochs": 3, "batch_size": 500, "lr": {"loguniform": [1e-4, 1]}}
@@ -79,9 +79,27 @@ def test_asha_keeps_the_top_third():
 
 def test_optuna_moves_towards_high_scores():
     spaces = {"x": Space("uniform", [0, 10]), "y": Space("choice", [{"a": 1}, None])}
-    tried = [({"x": x, "y": None}, -abs(x - 8)) for x in np.linspace(0, 9.9, 30)]
-    suggested = [optuna_suggests(spaces, tried, 0, sample)["x"] for sample in range(10)]
-    assert abs(np.median(suggested) - 8) < 1
+    tpe = Tpe(spaces, 0)
+    for x in np.linspace(0, 9.9, 30):
+        tpe.tell({"x": x, "y": None}, -abs(x - 8))
+    assert abs(np.median([tpe.suggest(sample)["x"] for sample in range(10)]) - 8) < 1
+
+
+def test_a_tpe_that_is_kept_draws_what_one_told_everything_anew_draws():
+    spaces = {
+        "x": Space("loguniform", [1, 9]),
+        "n": Space("randint", [1, 9]),
+        "c": Space("choice", [1]),
+    }
+    kept, tried = Tpe(spaces, 0), []
+    for sample in range(30):
+        anew = Tpe(spaces, 0)
+        for values, score in tried:
+            anew.tell(values, score)
+        values = kept.suggest(sample)
+        assert values == anew.suggest(sample)
+        tried.append((values, values["n"] - values["x"]))
+        kept.tell(*tried[-1])
 
 
 def test_a_diverged_trial_is_recorded_and_never_chosen(train, slab, records):
@@ -231,13 +249,8 @@ def test_asha_stops_the_trials_with_the_higher_error(train, regression, records)
 def test_optuna_is_told_that_a_lower_error_is_better_and_divergence_worst(
     train, regression, records, monkeypatch
 ):
-    told = []
-
-    def suggests(spaces, tried, seed, sample):
-        told[:] = tried
-        return optuna_suggests(spaces, told, seed, sample)
-
-    monkeypatch.setattr("dgbench.harness.scheduling.scheduler.optuna_suggests", suggests)
+    told, tell = [], Tpe.tell
+    monkeypatch.setattr(Tpe, "tell", lambda tpe, *pair: (told.append(pair), tell(tpe, *pair)))
     searched = {"epochs": 3, "batch_size": 16, "lr": {"loguniform": [1e-5, 1e5]}}
     search = {"samples": 10, "algorithm": "optuna"}
     store = train(regression | {"train": searched, "search": search})
