@@ -64,12 +64,13 @@ class Dispatch:
         self._send(trial, self.waiting.pop(trial.trial_id))
 
     def hand_on(self, trial: Trial, ended: Job) -> bool:
-        """Whether a trial got another job. It gets the oldest, so none is overtaken.
+        """Whether a trial got another job: the oldest that needs the same resources.
 
         The trial that waited with that one takes the newest, and so its demand stands.
         """
-        oldest = next(iter(self.waiting), None)
-        if oldest and self.waiting[oldest].bundles != ended.bundles:
+        alike = (other for other, job in self.waiting.items() if job.bundles == ended.bundles)
+        oldest = next(alike, None)
+        if self.waiting and not oldest:  # they may be waiting for what this one holds
             return False
         if not (job := self._peek()) or job.bundles != ended.bundles:
             return False
