@@ -26,10 +26,6 @@ class TransformersFamily(BackboneFamily):
     noun: ClassVar[str]
     example: ClassVar[str]
 
-    @classmethod
-    def listing(cls) -> dict[str, str]:
-        return {cls.example: f"Or any other {cls.noun} on the Hugging Face hub, or its folder."}
-
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
         local = folder.absolute() / Path(self.backbone.name).expanduser()
         if local.is_dir():

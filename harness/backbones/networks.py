@@ -1,6 +1,5 @@
 """A family's trunk, with its weights, adapters and head."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from dgbench.harness.core.backbone import BackboneFamily, Trunk
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.method import Network
 from dgbench.harness.core.records import TextHead
-from dgbench.harness.core.registry import BACKBONES
 from dgbench.harness.core.settings import Backbone
 from dgbench.harness.identity.pins import verify_files
 
@@ -136,15 +134,3 @@ def build_features(
     if trunk.mean is not None and trunk.std is not None:
         body = nn.Sequential(Normalize(trunk.mean, trunk.std, trunk.channels), body)
     return Features(body, backbone.dropout, precision, trunk.n_features)
-
-
-def describe_backbones() -> dict[str, str]:
-    """Every name that can be listed, with a description. Single backbones come first."""
-    single: dict[str, str] = {}
-    libraries: dict[str, str] = {}
-    for name in BACKBONES.names():
-        if (listing := BACKBONES[name].listing()) is None:
-            single[name] = inspect.cleandoc(BACKBONES[name].__doc__ or "")
-        else:
-            libraries |= listing
-    return single | libraries

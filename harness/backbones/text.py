@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from dgbench.harness.backbones.huggingface import TransformersFamily
+from dgbench.harness.backbones.libraries import TEXT_EXAMPLE
 from dgbench.harness.backbones.sentence_models import Dense, SentenceSteps, build_layers, read_steps
 from dgbench.harness.backbones.text_encoder import TextEncoder, Windows
 from dgbench.harness.core.backbone import Trunk
@@ -28,7 +29,7 @@ _last_tokens: dict[tuple[str, str, int, str], NDArray[np.int32]] = {}
 class TextModels(TransformersFamily):
     inputs = ("text",)
     noun = "text encoder"
-    example = "sentence-transformers/all-MiniLM-L6-v2"
+    example = TEXT_EXAMPLE
 
     @classmethod
     def claims(cls, name: str, kind: InputKind) -> bool:

@@ -50,12 +50,6 @@ class TimmModels(BackboneFamily):
     def claims(cls, name: str, kind: InputKind) -> bool:
         return kind != "text" and not VisionModels.claims(name, kind)
 
-    @classmethod
-    def listing(cls) -> dict[str, str]:
-        import timm
-
-        return dict.fromkeys(timm.list_models(), "timm")
-
     def settle(self, folder: Path, text_pairs: bool) -> Backbone:
         backbone = self._located(folder)
         if not (backbone.frozen and (backbone.pretrained or backbone.weights)):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dgbench.harness.backbones.hub import CONFIG, first_line
 from dgbench.harness.backbones.huggingface import TransformersFamily
 from dgbench.harness.backbones.image_processors import Colours, measure_colours, measure_framing
+from dgbench.harness.backbones.libraries import VISION_EXAMPLE
 from dgbench.harness.core.backbone import Trunk
 from dgbench.harness.core.dataset import InputKind
 from dgbench.harness.core.errors import InputError
@@ -55,7 +56,7 @@ class ImageEncoder(nn.Module):
 class VisionModels(TransformersFamily):
     inputs = ("images",)
     noun = "vision model"
-    example = "facebook/dinov2-small"
+    example = VISION_EXAMPLE
 
     @classmethod
     def claims(cls, name: str, kind: InputKind) -> bool:

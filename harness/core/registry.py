@@ -45,6 +45,10 @@ class Registry(Generic[T]):
 
     def names(self) -> list[str]:
         _import_package(self.package)
+        return self.imported()
+
+    def imported(self) -> list[str]:
+        """The names of plugins, and of those built-in classes that are imported by now."""
         _import_entry_points()
         return sorted(self.classes)
 
