@@ -1,5 +1,6 @@
 """The command line: it parses, calls the Python API and prints."""
 
+import atexit
 import gc
 import io
 import json
@@ -21,7 +22,7 @@ from dgbench.harness.commands.output_files import (
     write_output,
 )
 from dgbench.harness.console import printing
-from dgbench.harness.console.heartbeat import heartbeat
+from dgbench.harness.console.heartbeat import announced, heartbeat
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.index import Rule
 from dgbench.harness.reporting.escaping import printable
@@ -109,7 +110,9 @@ def run(
     if in_process:
         keep_freed_memory()
     with heartbeat():
-        result = harness.run(
+        with announced("Loading PyTorch"):
+            run_studies = harness.run
+        result = run_studies(
             *configs,
             out=out,
             overrides=overrides or (),
@@ -338,6 +341,9 @@ def predict(
 
 
 def main() -> None:
+    # Full collections find nothing among imported modules, and took a second at each end of a run.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal shows é as \xe9
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

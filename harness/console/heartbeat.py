@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 
-from dgbench.harness.core.activities import Activity, activities, every
+from dgbench.harness.core.activities import Activity, activities, every, under_way
 from dgbench.harness.reporting.escaping import printable
 
 FRAME_SECONDS = 0.25
@@ -68,6 +68,15 @@ def heartbeat(wanted: bool = True) -> Iterator[None]:
             yield
     finally:
         _shown.clear()
+
+
+@contextmanager
+def announced(what: str) -> Iterator[None]:
+    """An activity that is shown at once, in a log too."""
+    with under_way(what):
+        for display in _shown:
+            (display.live.refresh if display.live else display.write_line)()
+        yield
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """What this process is busy with. Long work says so here, and a display looks now and then."""
 
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,10 +19,20 @@ class Activity:
     what: str
     done: int | None = None
     total: int | None = None
+    ends_at: float | None = None  # as expected, by `time.time`
+
+    @property
+    def seconds_left(self) -> int | None:
+        """None where it is not known, or the expected end has passed."""
+        left = round((self.ends_at or 0) - time.time())
+        return left if left > 0 else None
 
     def __str__(self) -> str:
         count = "/".join(f"{n:,}" for n in (self.done, self.total) if n is not None)
-        return f"{count} {self.what}".lstrip()
+        left = (
+            f", about {timedelta(seconds=seconds)} left" if (seconds := self.seconds_left) else ""
+        )
+        return f"{count} {self.what}{left}".lstrip()
 
 
 _current: list[Activity] = []
