@@ -90,10 +90,11 @@ class LabelledTable(TableFormat, Dataset):
         """The examples' table. Raises these problems together with its own."""
         readers = {"label": self._labels, "domain": self._domains, "split": self._splits}
         described = pd.DataFrame({"origin": table.frame.index})
-        for part, key in self.roles().items():
-            if key in table:
-                with problems.gather():
-                    described[part] = readers.get(part, columns.ids)(table, key).array
+        roles = {part: key for part, key in self.roles().items() if key in table}
+        read = problems.of_each(
+            lambda p: readers.get(p, columns.ids)(table, roles[p]), roles, table
+        )
+        described = described.assign(**{part: values.array for part, values in read.items()})
         if self.groups_per_domain and {"domain", "split_group"} <= {*described}:
             described["split_group"] = described["domain"] + "/" + described["split_group"]
         # Otherwise the data check lists the missing ones, together with any unreadable images.

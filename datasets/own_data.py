@@ -121,18 +121,17 @@ class FeatureTable(LabelledTable):
             for key in dropped
             if key not in table.header
         ]
-        for key in keys:
-            if key in texts:
-                features[key] = table.text(key).reset_index(drop=True)
-                continue
-            with problems.gather():
-                values = read_feature(table, key, key in categorical)
-                if not listed and counts_rows(table, key, values):
-                    warnings.append(
-                        f"Column '{key}' only counts the rows, so it was left out. To use it, "
-                        "give `feature_columns`."
-                    )
-                    continue
+
+        def read(key: str) -> "pd.Series[Any]":
+            return table.text(key) if key in texts else read_feature(table, key, key in categorical)
+
+        for key, values in problems.of_each(read, keys, table).items():
+            if not listed and counts_rows(table, key, values):
+                warnings.append(
+                    f"Column '{key}' only counts the rows, so it was left out. To use it, "
+                    "give `feature_columns`."
+                )
+            else:
                 features[key] = values.reset_index(drop=True)
                 if not values.count():
                     warnings.append(f"Column '{key}' is empty.")

@@ -36,13 +36,15 @@ class CodedTable:
         codes, spelt = number(table["split"])
         marks = [("train", "validation", "test").index(name) for name in spelt]
         self.marks: Indices = np.array([*marks, UNMARKED])[codes]
-        self.objects: Indices = pd.factorize(table["object"])[0]
+        self.objects: Indices = number(table["object"])[0]
         alone = np.arange(len(table))
         self.copies: Indices = pd.factorize(table["copy_of"])[0] if "copy_of" in table else alone
-        groups = pd.factorize(table["split_group"])[0]
+        groups = number(table["split_group"])[0]
         # An example's split group and its copies, and theirs: these never lie on two sides.
-        self.units: Indices = pd.factorize(_joined([self.copies, groups], alone))[0]
         self.has_units = _repeats(self.copies) or _repeats(groups)
+        self.units: Indices = alone
+        if self.has_units:
+            self.units = pd.factorize(_joined([self.copies, groups], alone))[0]
 
     @cached_property
     def classes(self) -> tuple[Indices, list[str]]:
@@ -81,8 +83,14 @@ def components(pairs: Indices, size: int) -> Indices:
 
 
 def number(names: "pd.Series[str]") -> tuple[Indices, list[str]]:
+    if _is_absent(names):
+        return np.full(len(names), -1), []
     codes, distinct = pd.factorize(names)
     return codes.astype(np.int64, copy=False), distinct.tolist()
+
+
+def _is_absent(values: "pd.Series[Any]") -> bool:
+    return values.dtype == object and pd.api.types.infer_dtype(values, skipna=True) == "empty"
 
 
 def runs(keys: Indices) -> tuple[Indices, Indices]:

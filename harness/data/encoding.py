@@ -18,12 +18,15 @@ from dgbench.harness.data.outliers import (
     Range,
     Values,
     is_code,
+    median,
     own_codes,
     plausible_range,
     reach,
+    where,
 )
 from dgbench.harness.data.spelling import is_case_meant, spelling_key
 from dgbench.harness.data.terms import hashed_terms, words
+from dgbench.harness.readers.tables.threads import side_by_side
 
 RawRows: TypeAlias = bool | Literal["float64", "terms"]
 Gather: TypeAlias = Callable[[Indices], NDArray[Any]]
@@ -60,25 +63,27 @@ class NumericColumn(BaseModel):
 
     @classmethod
     def fit(cls, name: str, values: Values, standardize: bool) -> Self:
-        known = values[~np.isnan(values)]
+        known = where(~np.isnan(values), values)
         if not len(known):
             return cls(name=name, fill=0.0, scale=0.0)
         if not standardize:
-            return cls(name=name, fill=float(np.median(known)))
+            return cls(name=name, fill=median(known))
         plausible, written = plausible_range(known), len(known)
         if plausible:
-            known = known[~is_code(known, plausible)]
-        known = known[~np.isin(known, codes := own_codes(known))]
-        fill = float(np.median(known))
-        if not (radius := reach(known, fill)):
+            known = where(~is_code(known, plausible), known)
+        known = where(~np.isin(known, codes := own_codes(known)), known)
+        fill = median(known)
+        distances = known - fill
+        if not (radius := reach(np.abs(distances, out=distances), fill)):
             # A constant column teaches its weights nothing, so other values must not reach them.
             return cls(name=name, fill=fill, shift=fill, scale=0.0)
-        distances = np.abs(known - fill)
-        is_ordinary = distances <= radius
-        ordinary = known[is_ordinary]
-        absurd = ABSURD * distances[is_ordinary].max()
-        filled = np.append(ordinary - fill, np.zeros(len(values) - len(known)))
-        low, high, margin = ordinary.min(), ordinary.max(), np.ptp(ordinary) / 2
+        is_ordinary, farthest = distances <= radius, distances.max()
+        ordinary = where(is_ordinary, known)
+        absurd = ABSURD * where(is_ordinary, distances).max()
+        filled = np.zeros(len(ordinary) + len(values) - len(known))
+        np.subtract(ordinary, fill, out=filled[: len(ordinary)])
+        low, high = ordinary.min(), ordinary.max()
+        margin = (high - low) / 2
         return cls(
             name=name,
             fill=fill,
@@ -88,9 +93,9 @@ class NumericColumn(BaseModel):
             plausible=plausible,
             codes=codes,
             unclipped=distances[~is_ordinary].min(initial=absurd),
-            farthest=distances.max(),
+            farthest=farthest,
             has_outliers=len(ordinary) < len(known),
-            marks_side=distances.max() > absurd,
+            marks_side=farthest > absurd,
             marks_gaps=written - len(known) >= COMMON_CODE * len(values),
         )
 
@@ -101,7 +106,7 @@ class NumericColumn(BaseModel):
     def encode(self, column: "pd.Series[Any]") -> NDArray[np.float32]:
         values = self.raw(column)[:, 0]
         gaps = np.isnan(values) | self.is_absurd(values)
-        values = np.where(gaps, self.fill, values)
+        values = np.where(gaps, self.fill, values) if gaps.any() else values
         clipped = self.clipped(values)
         inputs = [(clipped - self.shift) * self.scale]
         if self.marks_side:
@@ -114,19 +119,24 @@ class NumericColumn(BaseModel):
 
     def raw(self, column: "pd.Series[Any]") -> Values:
         values = _numbers(column)
+        coded = np.isin(values, self.codes)
         if self.plausible:
-            values = np.where(is_code(values, self.plausible), np.nan, values)
-        return np.where(np.isin(values, self.codes), np.nan, values)[:, None]
+            coded |= is_code(values, self.plausible)
+        return (np.where(coded, np.nan, values) if coded.any() else values)[:, None]
 
     def clipped(self, values: Values) -> Values:
         if not (self.usual and self.has_outliers):
             return values
-        is_near = np.abs(values - self.fill) < self.unclipped
+        is_near = self.distances(values) < self.unclipped
         return np.where(is_near, values, np.clip(values, *self.usual))
 
     def is_absurd(self, values: Values) -> NDArray[np.bool_]:
         """Whether each is so far beyond all of training that it is best taken as missing."""
-        return np.abs(values - self.fill) > ABSURD * (self.farthest or np.inf)
+        return self.distances(values) > ABSURD * (self.farthest or np.inf)
+
+    def distances(self, values: Values) -> Values:
+        apart = values - self.fill
+        return np.abs(apart, out=apart)
 
 
 class CategoricalColumn(BaseModel):
@@ -212,13 +222,16 @@ class RowEncoder(BaseModel):
     @classmethod
     def fit(cls, rows: Rows, train: NDArray[np.integer[Any]], raw: RawRows = False) -> Self:
         terms = raw == "terms"
-        others: list[Column] = [
-            NumericColumn.fit(str(name), _numbers(column)[train], rows.standardize)
-            if pd.api.types.is_numeric_dtype(column)
-            else CategoricalColumn.fit(str(name), column.iloc[train])
-            for name, column in rows.frame.items()
-            if name not in rows.texts
-        ]
+
+        def fitted(column: "pd.Series[Any]") -> Column:
+            if pd.api.types.is_numeric_dtype(column):
+                return NumericColumn.fit(
+                    str(column.name), _numbers(column)[train], rows.standardize
+                )
+            return CategoricalColumn.fit(str(column.name), column.iloc[train])
+
+        tabular = (column for name, column in rows.frame.items() if name not in rows.texts)
+        others = side_by_side(fitted, tabular, len(train))
         # Whoever takes terms learns them itself: they are too many for a trial's record.
         taught = train[:0] if terms else train
         texts = [TextColumn.fit(str(name), rows.frame[name].iloc[taught]) for name in rows.texts]
@@ -250,13 +263,13 @@ class RowEncoder(BaseModel):
         by_name = {str(name): column for name, column in frame.items()}
         inputs = np.empty((len(frame), len(self.stored_layout())), self.dtype)
         columns, done = self._tabular, 0
+
+        def encoded(c: NumericColumn | CategoricalColumn) -> NDArray[Any]:
+            return (c.raw if self.raw or c.kind == "categorical" else c.encode)(by_name[c.name]).T
+
         for first in range(0, len(columns), COLUMNS_AT_ONCE):
-            block = np.vstack(
-                [
-                    (c.raw if self.raw or c.kind == "categorical" else c.encode)(by_name[c.name]).T
-                    for c in columns[first : first + COLUMNS_AT_ONCE]
-                ]
-            )
+            some = side_by_side(encoded, columns[first : first + COLUMNS_AT_ONCE], len(frame))
+            block = np.vstack(some, dtype=self.dtype)
             inputs[:, done : done + len(block)] = block.T
             done += len(block)
         texts = [column for column in self.columns if column.kind == "text"]

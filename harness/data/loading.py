@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import to_jsonable_python
 
 from dgbench.harness.core.dataset import Dataset, Examples
@@ -109,12 +110,20 @@ def examples_digest(examples: Examples) -> str:
 def example_names(examples: Examples) -> "pd.Series[str]":
     """Each example's file or row, without the folders that all of them share."""
     names = modality_of(examples.inputs).names(examples.table)
-    shared = os.path.commonprefix([names.min(), names.max()])  # noqa: RUF071
-    start = shared.rfind(os.sep) + 1 if Path(shared).is_absolute() else 0
-    names = names.str.slice(start).rename("example")
-    if (again := names.duplicated()).any():  # a list may name a file twice
+    texts = pa.array(names.array, pa.large_string())
+    shared = os.path.commonprefix([*pc.min_max(texts).as_py().values()])  # noqa: RUF071
+    folders = shared[: shared.rfind(os.sep) + 1] if Path(shared).is_absolute() else ""
+    texts = pc.binary_replace_slice(texts, 0, len(folders.encode()), "")
+    names = texts.to_pandas().set_axis(names.index).rename("example")
+    if not _count_up(texts) and (again := names.duplicated()).any():  # a list may name a file twice
         names[again] += " #" + (names.groupby(names).cumcount()[again] + 1).astype(str)
     return names
+
+
+def _count_up(texts: pa.Array) -> bool:
+    """As the lines of a file do, which shows at little cost that no two are the same."""
+    growth = np.diff(pc.binary_length(texts))
+    return bool(np.where(growth, growth > 0, pc.less(texts[:-1], texts[1:])).all())
 
 
 def _key(dataset: Dataset, seed: int) -> tuple[type, str, int | None]:
@@ -158,7 +167,7 @@ def _load(dataset: Dataset, seed: int) -> _Loaded:
         # Near copies in a generated set are what it was drawn to show.
         copies = find_copies(table, inputs, near=not dataset.generated)
         if (copies != np.arange(len(copies))).any():
-            table["copy_of"] = copies
+            table = table.assign(copy_of=copies)  # a new one, as its codes are remembered
     return _Loaded(Examples(table, inputs.inputs, warnings + defects.warnings), problems)
 
 

@@ -16,6 +16,7 @@ CLUSTER = 30  # times the typical distance, beyond which a value has no say in t
 COMMON_CODE = 0.05  # of the rows
 OWN_CODE_GAP = 10  # as `CODE_GAP`, for a value that is no customary code
 VARIED = 10  # different values, for a column to have a range that one can lie far from
+SAMPLE, MARGIN = 8000, 200  # values, and the places among them that a quantile may be off by
 
 _NINES = [10.0**digits - 1 for digits in range(2, 13)]
 _SIZES = [
@@ -38,8 +39,9 @@ def is_code(values: Values, plausible: Range) -> NDArray[np.bool_]:
 
 def plausible_range(known: Values) -> Range | None:
     """The range in which a value that looks like a code is taken as real. None: everywhere."""
-    suspect = pd.Series(known).isin(CODES).to_numpy()
-    rest = known[~suspect]
+    suspect = (known <= CODES[CODES < 0].max()) | (known >= CODES[CODES > 0].min())
+    suspect[suspect] = pd.Series(known[suspect]).isin(CODES)
+    rest = where(~suspect, known)
     if not len(rest) or (low := rest.min()) == (high := rest.max()):
         return None  # the suspects are all that the column tells
 
@@ -57,22 +59,46 @@ def own_codes(known: Values) -> list[float]:
     """The least or greatest value, such as -12345, if it is common and far from all others."""
     codes = []
     for end in (known.min(), known.max()):
-        rest = known[known != end]
-        if end and len(rest) and len(known) - len(rest) >= max(COMMON_CODE * len(known), 5):
+        if end and max(COMMON_CODE * len(known), 5) <= np.count_nonzero(known == end) < len(known):
+            rest = known[known != end]
             is_far = np.abs(rest - end).min() > OWN_CODE_GAP * np.ptp(rest)
             codes += [float(end)] if is_far and len(pd.unique(rest)) >= VARIED else []
     return codes
 
 
-def reach(known: Values, median: float) -> float:
+def reach(distances: Values, middle: float) -> float:
     """How far from the median an ordinary value may lie: 8 deviations of a normal column.
 
     Values at the median have no say, or a column that is mostly 0 would have no other ordinary
     value. It is 0 for a column that is constant but for rounding.
     """
-    distances = np.abs(known - median)
-    distances = distances[distances > ROUNDING * abs(median)]
-    if not len(distances):
+    count, least = len(distances), np.count_nonzero(distances <= ROUNDING * abs(middle))
+    if least == count:
         return 0.0
-    near = distances[distances <= CLUSTER * np.quantile(distances, 0.5, method="lower")]
-    return REACH * float(np.quantile(near, 0.9, method="lower"))
+    (typical,) = ranked(distances, [least + (count - least - 1) // 2])
+    near = np.count_nonzero(distances <= CLUSTER * typical) - least
+    return REACH * float(ranked(distances, [least + int(0.9 * (near - 1))])[0])
+
+
+def median(known: Values) -> float:
+    return float(ranked(known, sorted({(len(known) - 1) // 2, len(known) // 2})).mean())
+
+
+def ranked(known: Values, places: list[int]) -> Values:
+    """Exactly `np.sort(known)[places]`, for rising places. A sample shows where to look."""
+    below = 0
+    if (step := len(known) // SAMPLE) > 1:
+        sample = np.sort(known[::step])
+        ends = [places[0] // step - MARGIN, places[-1] // step + MARGIN]
+        low, high = sample.take(ends, mode="clip")
+        is_below = known < low
+        between, count = known.compress((known <= high) ^ is_below), np.count_nonzero(is_below)
+        if count <= places[0] and places[-1] < count + len(between):
+            known, below = between, int(count)
+    wanted = np.array(places) - below
+    return np.partition(known, wanted)[wanted]
+
+
+def where(kept: NDArray[np.bool_], values: Values) -> Values:
+    """`values[kept]`, which need be no copy."""
+    return values if kept.all() else values[kept]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,10 @@ class Split:
     withheld: Indices = field(default_factory=lambda: np.empty(0, np.int64))
 
 
+# One trial after another asks for the same split.
+_last: WeakKeyDictionary[CodedTable, tuple[object, Split]] = WeakKeyDictionary()
+
+
 def make_split(
     table: pd.DataFrame,
     dataset: Dataset,
@@ -69,11 +74,21 @@ def make_split(
 ) -> Split:
     """Split a loaded table for a dataset whose sources and targets are settled.
 
-    With `refit`, every domain in use is a source and nothing is tested on.
+    With `refit`, every domain in use is a source and nothing is tested on. The split is shared
+    between calls, and so not to be changed.
     """
+    coded, asked = code_table(table), (repr(dataset.model_dump()), seed, left_out, refit)
+    last = _last.get(coded)
+    if last is None or last[0] != asked:
+        last = _last[coded] = asked, _split(coded, dataset, seed, left_out, refit)
+    return last[1]
+
+
+def _split(
+    coded: CodedTable, dataset: Dataset, seed: int, left_out: str | None, refit: bool
+) -> Split:
     assert dataset.sources is not None
     assert isinstance(dataset.targets, list) or dataset.targets == "none"
-    coded = code_table(table)
     pool, validating = dataset.sources, dataset.validation_domains or []
     targets = [] if dataset.targets == "none" else dataset.targets
     if refit:

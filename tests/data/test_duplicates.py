@@ -14,7 +14,8 @@ SEEDS = pytest.mark.parametrize("seed", range(3))
 
 def copies(inputs, labels, **columns):
     domains = np.resize(list("abc"), len(labels))
-    table = pd.DataFrame({"domain": domains, "label": labels, "object": None} | columns)
+    absent = dict.fromkeys(("object", "split", "split_group"))
+    table = pd.DataFrame({"domain": domains, "label": labels} | absent | columns)
     return find_copies(table, modality_of(inputs))
 
 

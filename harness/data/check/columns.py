@@ -15,7 +15,8 @@ from dgbench.harness.data.coded_table import Mask
 from dgbench.harness.data.duplicates.sketches import FEWEST_VALUES
 from dgbench.harness.data.encoding import CategoricalColumn, NumericColumn, distinct_names
 from dgbench.harness.data.messages import listed, quoted, some_names
-from dgbench.harness.data.outliers import Values, is_code
+from dgbench.harness.data.outliers import Values, is_code, where
+from dgbench.harness.readers.tables.threads import side_by_side
 
 UNSEEN_SHARE, UNSEEN_ROWS = 0.05, 5  # of a domain; fewer are the rare categories of any table
 EMPTY_SHARE = 0.95  # of a domain
@@ -43,12 +44,15 @@ def column_findings(data: CountedData, rows: Rows) -> Iterator[str]:
     if not data.taught.any():
         return
     found: dict[str, dict[str, str]] = defaultdict(dict)
-    for name, column in rows.frame.items():
+
+    def of_column(column: "pd.Series[Any]") -> list[tuple[str, str]]:
         if pd.api.types.is_numeric_dtype(column):
-            of_column = _of_numbers(data, column, rows)
-        else:
-            of_column = _of_categories(data, column)
-        for kind, text in of_column:
+            return list(_of_numbers(data, column, rows))
+        return list(_of_categories(data, column))
+
+    each = side_by_side(of_column, (column for _, column in rows.frame.items()), len(rows.frame))
+    for name, findings in zip(rows.frame.columns, each, strict=True):
+        for kind, text in findings:
             found[kind][str(name)] = f"Column {quoted(str(name))} {text}"
     for kind, title in TITLES.items():
         if len(found[kind]) > ONE_BY_ONE:
@@ -62,7 +66,7 @@ def label_codes(data: CountedData) -> Iterator[str]:
     labels = data.labels
     if not (plausible := NumericColumn.fit("label", labels, standardize=True).plausible):
         return
-    coded = is_code(labels, plausible) & data.is_used[data.coded.domains]
+    coded = is_code(labels, plausible) & data.used
     if coded.sum() > 1 or (np.abs(labels[coded]) > 100).any():  # a single 99 may be real
         yield (
             f"The label is {_cells(data, labels, coded)}, far from all other labels, as a code "
@@ -73,7 +77,7 @@ def label_codes(data: CountedData) -> Iterator[str]:
 
 def absurd_labels(data: CountedData) -> Iterator[str]:
     """A few labels beside which the error on all others would count for nothing."""
-    distances = np.abs(data.labels - np.median(data.labels)) * data.is_used[data.coded.domains]
+    distances = np.abs(data.labels - np.median(data.labels)) * data.used
     known = np.sort(distances[distances > 0])
     tail = known[-(len(known) // 10 + 1) :]
     if len(leaps := tail[1:][tail[1:] > LEAP * tail[:-1]]):
@@ -97,8 +101,8 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", rows: Rows) -> Foun
     standardize = rows.standardize
     show = _date if column.name in rows.read_options.get("date_columns", ()) else _number
     written = column.to_numpy(np.float64, na_value=np.nan)
-    fitted = NumericColumn.fit("", written[data.taught], standardize=True)
-    values, used = fitted.raw(column)[:, 0], data.is_used[data.coded.domains]
+    fitted = NumericColumn.fit("", written[data.taught_rows], standardize=True)
+    values, used = fitted.raw(column)[:, 0], data.used
     gaps = np.isnan(values)
     if (coded := gaps & ~np.isnan(written) & used).any():
         result = "It counts as missing." if standardize else "List it in `missing`."
@@ -128,7 +132,7 @@ def _of_numbers(data: CountedData, column: "pd.Series[Any]", rows: Rows) -> Foun
 
 def _stuck(data: CountedData, values: Values) -> Found:
     """A measurement's lowest or highest value in all of a domain, as where 0 stands for none."""
-    sizes, known = data.counts.sum(axis=1), values[~np.isnan(values)]
+    sizes, known = data.counts.sum(axis=1), where(~np.isnan(values), values)
     if len(np.unique(known[:: len(known) // SAMPLE + 1])) < FEWEST_VALUES:
         return
     for end in known.min(), known.max():
@@ -159,10 +163,11 @@ def _tamed_domains(data: CountedData, values: Values) -> Mask:
     # Any domain between these two has one of them to learn from, or is held out with it.
     for domain in {*medians.nsmallest(1).index, *medians.nlargest(1).index}:
         together = data.folds == data.folds[domain]
-        taught = values[data.taught & ~(together & (data.folds >= 0))[domains]]
-        if np.mean(taught >= medians[domain]) > 0.1 < np.mean(taught <= medians[domain]):
+        taught = data.taught & ~(together & (data.folds >= 0))[domains]
+        sides = values >= medians[domain], values <= medians[domain]
+        if 10 * min(np.count_nonzero(taught & side) for side in sides) > np.count_nonzero(taught):
             continue
-        fitted = NumericColumn.fit("", taught, standardize=True)
+        fitted = NumericColumn.fit("", values[taught], standardize=True)
         known = ~np.isnan(values)
         tamed = known & (fitted.is_absurd(values) | (fitted.clipped(values) != values))
         found |= together & (2 * _by_domain(data, tamed) > _by_domain(data, known))
@@ -180,9 +185,12 @@ def _of_categories(data: CountedData, column: "pd.Series[Any]") -> Found:
     places = np.nan_to_num(fitted.raw(column)[:, 0], nan=fitted.width).astype(np.int64)
     folds = data.folds[data.coded.domains]
     # A category is seen if the sources have it in a fold other than the row's own.
-    taught = pd.Series(folds[data.taught]).groupby(places[data.taught]).agg(["min", "max"])
-    first, last = taught.reindex(range(fitted.width + 1)).to_numpy()[places].T
-    unseen = (codes >= 0) & (np.isnan(first) | ((first == last) & (first == folds) & (folds >= 0)))
+    taught = (
+        pd.Series(folds[data.taught_rows]).groupby(places[data.taught_rows]).agg(["min", "max"])
+    )
+    first, last = taught.reindex(range(fitted.width + 1)).to_numpy().T
+    only_in = np.where((first == last) & (first >= 0), first, np.nan)
+    unseen = (codes >= 0) & (np.isnan(first)[places] | (only_in[places] == folds))
     counts, sizes = _by_domain(data, unseen), data.counts.sum(axis=1)
     is_found = _is_held_out(data) & (counts >= np.maximum(UNSEEN_SHARE * sizes, UNSEEN_ROWS))
     if is_found.any():
@@ -231,7 +239,7 @@ def _in_sources(data: CountedData, rows: Mask) -> Values:
 def _far(fitted: NumericColumn, values: Values) -> Mask:
     if not fitted.usual:
         return np.zeros(len(values), bool)
-    beyond = np.abs(values - fitted.fill) > FAR * (fitted.usual[1] - fitted.usual[0])
+    beyond = fitted.distances(values) > FAR * (fitted.usual[1] - fitted.usual[0])
     return beyond | fitted.is_absurd(values)
 
 

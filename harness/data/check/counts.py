@@ -38,6 +38,9 @@ class CountedData:
         self.taught: Mask = in_source & ~marked_test
         self.tested: Mask = in_source & marked_test & (dataset.targets == "none")
 
+        self.taught_rows = np.flatnonzero(self.taught)
+        self.used: Mask = self.is_used[coded.domains]
+
         regression = dataset.task == "regression"
         self.labels: NDArray[Any]
         self.labels, self.classes = (coded.values, []) if regression else coded.classes

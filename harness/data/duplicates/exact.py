@@ -11,6 +11,7 @@ from scipy.special import gammainc
 from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Indices
 from dgbench.harness.data.coded_table import Mask
+from dgbench.harness.readers.tables.threads import side_by_side
 
 EXCESS = 3  # copies repeat at least so many times as often as chance allows
 LEVEL = 1e-3  # at which that excess must be significant
@@ -25,7 +26,10 @@ def cell_hashes(frame: pd.DataFrame) -> Hashes:
     """Shaped (columns, rows), and salted by column, so that a sum over columns hashes a row."""
     salts = random_stream(0, "columns").integers(2**63, size=frame.shape[1], dtype=np.uint64)
     hashes = np.empty(frame.shape[::-1], np.uint64)
-    for place, (_, column) in enumerate(frame.items()):
+    columns = [column for _, column in frame.items()]
+
+    def fill(place: int) -> None:
+        column = columns[place]
         values: NDArray[Any]
         if pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan) + 0.0  # -0.0 is 0.0
@@ -35,6 +39,8 @@ def cell_hashes(frame: pd.DataFrame) -> Hashes:
         for _ in range(2):  # in place, which pandas' own hash is not
             mixed ^= mixed >> np.uint64(32)
             mixed *= MIXER
+
+    side_by_side(fill, range(len(columns)), len(frame))
     return hashes
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from dgbench.harness.data.duplicates.exact import (
     pairs_with,
 )
 from dgbench.harness.data.duplicates.near import pairs_beyond_chance
+from dgbench.harness.readers.tables.threads import side_by_side
 
 FEWEST_COLUMNS = 3  # in fewer, rows lie close by chance
 MOSTLY = 0.75  # of the cells that both have, which a row still shares with its corrected copy
@@ -37,7 +37,7 @@ def near_rows(
         yield from _with_cells_changed(frame, cells)
         yield from _with_noise(frame, cells)
     else:  # two halves are cheap, and find even a single row under a new id
-        yield from islice(_with_cells_changed(frame, cells), 2)
+        yield from _with_cells_changed(frame, cells, 2)
 
 
 def _slice_has_copies(frame: pd.DataFrame, cells: Hashes, domains: Indices) -> bool:
@@ -52,19 +52,22 @@ def _slice_has_copies(frame: pd.DataFrame, cells: Hashes, domains: Indices) -> b
     weights = 1 / np.bincount(domains[inside])[domains[inside]]
     probe = np.unique(random_stream(0, "probe").choice(SLICE, PROBE, p=weights / weights.sum()))
     frame, cells = frame.iloc[inside], cells[:, inside]
-    searches = *islice(_with_cells_changed(frame, cells), 8), *_with_noise(frame, cells, probe)
+    searches = *_with_cells_changed(frame, cells, 8), *_with_noise(frame, cells, probe)
     return any(pairs.size for pairs in searches)
 
 
-def _with_cells_changed(frame: pd.DataFrame, cells: Hashes) -> Iterator[Indices]:
+def _with_cells_changed(
+    frame: pd.DataFrame, cells: Hashes, searches: int | None = None
+) -> list[Indices]:
     """Rows that share some of the columns beyond chance, and most of the others too."""
     width, rng = len(cells), random_stream(0, "subsets")
     fewest = max(FEWEST_SHARED, width / 2)
     if width <= fewest:
-        return
+        return []
     sizes = np.resize([width // 2, min(width // 2, 4)], SUBSETS).clip(FEWEST_COLUMNS)
     subsets = [*np.array_split(range(width), 2), *(rng.permutation(width)[:n] for n in sizes)]
-    for subset in dict.fromkeys(tuple(sorted(columns)) for columns in subsets):
+
+    def search(subset: tuple[int, ...]) -> Indices:
         first = first_equal(reduce(np.add, (cells[column] for column in subset)))
         one, other = pairs = pairs_with(first)
         if len(one):
@@ -75,7 +78,10 @@ def _with_cells_changed(frame: pd.DataFrame, cells: Hashes) -> Iterator[Indices]
             is_rare = equal_beyond_chance(part, first)[one] if is_alike.any() else is_alike
             # Columns that repeat each other are equal beyond chance too, but the rest then differ.
             pairs = pairs[:, is_rare & is_alike & (2 * is_alike[is_rare].sum() >= is_rare.sum())]
-        yield pairs
+        return pairs
+
+    distinct = [*dict.fromkeys(tuple(sorted(columns)) for columns in subsets)]
+    return side_by_side(search, distinct[:searches], len(frame))
 
 
 def _with_noise(

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dgbench.harness.core.matches import Indices
-from dgbench.harness.data.coded_table import components
+from dgbench.harness.data.coded_table import code_table, components
 from dgbench.harness.data.duplicates import sketches
 from dgbench.harness.data.duplicates.exact import pairs_with
 from dgbench.harness.data.duplicates.near import NEIGHBOURS, pairs_within
@@ -22,25 +22,23 @@ NO_PAIRS = np.empty((2, 0), np.int64)
 
 def find_copies(table: pd.DataFrame, inputs: Modality[Any], near: bool = True) -> Indices:
     """For each example, the first of its copies: itself, where it has none."""
-    labels, domains = _labels(table["label"]), pd.factorize(table["domain"])[0]
+    coded = code_table(table)
+    labels = coded.values if table["label"].dtype.kind == "f" else coded.classes[0]
     first, exact = inputs.exact_copies(labels)
     pairs = [exact]
     distinct = np.flatnonzero(first == np.arange(len(first)))
-    objects = pd.factorize(table["object"])[0]
-    if near and len(distinct) > NEIGHBOURS:
-        for found in (distinct[places] for places in inputs.near_copies(distinct, domains)):
-            one, other = objects[found]
+    if near := near and len(distinct) > NEIGHBOURS:
+        for found in (distinct[places] for places in inputs.near_copies(distinct, coded.domains)):
+            one, other = coded.objects[found]
             # One object in two domains is meant to look alike.
             pairs.append(plausible(found[:, (one < 0) | (one != other)], labels))
-        pairs.append(pairs_with(first, np.isin(first, np.concatenate(pairs, axis=1))))
-
-    copies = components(np.concatenate(pairs, axis=1), len(table))
+    if not (found := np.concatenate(pairs, axis=1)).size:
+        return np.arange(len(table))
+    if near:
+        found = np.concatenate([found, pairs_with(first, np.isin(first, found))], axis=1)
+    copies = components(found, len(table))
     is_common = np.bincount(copies)[copies] > max(NEIGHBOURS, COMMON * len(copies))
     return np.where(is_common, np.arange(len(copies)), copies)
-
-
-def _labels(column: "pd.Series[Any]") -> NDArray[Any]:
-    return column.to_numpy() if column.dtype.kind == "f" else pd.factorize(column)[0]
 
 
 def plausible(pairs: Indices, labels: NDArray[Any]) -> Indices:

@@ -1,10 +1,11 @@
 """Rows of numbers, categories and texts."""
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ RARE = 3  # rows with one text. More of them share a product or a template, and 
 class RowInputs(FrameInputs[Rows]):
     kind = Rows.kind
     to_check = "the backbone's options"
+    _last_fit: ClassVar[tuple[weakref.ref[Rows], Indices, RawRows, RowEncoder] | None] = None
 
     def contract_problem(self) -> str | None:
         if problem := super().contract_problem():
@@ -109,10 +111,10 @@ class RowInputs(FrameInputs[Rows]):
         return RowEncoder.fit(self.inputs, sample).shape, size
 
     def hardest_batch(self, train: Indices, family: BackboneFamily) -> NDArray[Any]:
-        return np.zeros((2, *RowEncoder.fit(self.inputs, train).shape), np.float32)
+        return np.zeros((2, *self._fitted(train, False).shape), np.float32)
 
     def encode(self, train: Indices, family: BackboneFamily, raw: RawRows, threads: int) -> Encoded:
-        encoder = RowEncoder.fit(self.inputs, train, raw)
+        encoder = self._fitted(train, raw)
         gather = encoder.stored(self.inputs.frame)
         return Encoded(
             shape=encoder.shape,
@@ -125,6 +127,14 @@ class RowInputs(FrameInputs[Rows]):
             input_names=[column.name for column in encoder.inputs],
             categorical=[column.kind == "categorical" for column in encoder.inputs],
         )
+
+    def _fitted(self, train: Indices, raw: RawRows) -> RowEncoder:
+        """One trial after another has the same rows and the same split."""
+        last = RowInputs._last_fit
+        if not (last and last[0]() is self.inputs and last[1] is train and last[2] == raw):
+            last = weakref.ref(self.inputs), train, raw, RowEncoder.fit(self.inputs, train, raw)
+        RowInputs._last_fit = last
+        return last[3]
 
     @classmethod
     def converter(

@@ -1,7 +1,7 @@
 """What the cells of a table's column mean: names, splits, numbers or categories."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.tables.distinct_cells import Spellings, some_cells
 from dgbench.harness.readers.tables.files import TableFile
 from dgbench.harness.readers.tables.format import column_key
+from dgbench.harness.readers.tables.threads import side_by_side
 
 Cells: TypeAlias = "pd.Series[str]"
 
@@ -61,6 +62,21 @@ class ColumnErrors(list[str]):
             yield
         except InputError as error:
             self.append(str(error))
+
+    def of_each(
+        self, read: Callable[[str], "pd.Series[Any]"], names: Collection[str], table: TableFile
+    ) -> dict[str, "pd.Series[Any]"]:
+        """The columns that can be read. The errors of the others are gathered in their order."""
+
+        def attempt(name: str) -> "pd.Series[Any] | str":
+            try:
+                return read(name)
+            except InputError as error:
+                return str(error)
+
+        found = dict(zip(names, side_by_side(attempt, names, len(table.frame)), strict=True))
+        self.extend(error for error in found.values() if isinstance(error, str))
+        return {name: values for name, values in found.items() if not isinstance(values, str)}
 
     def check(self) -> None:
         if self:
@@ -244,8 +260,10 @@ def _plain_numbers(table: TableFile, stored: "pd.Series[Any]") -> "pd.Series[flo
     if table.format.decimal == "," or not pd.api.types.is_string_dtype(stored):
         return None
     cells = pa.array(stored.array)  # given the Series, Arrow would have its index hashed
+    if not _are_numbers(_without_gaps(cells[:HEAD])):
+        return None
     if (values := _finite(cells)) is None:
-        cells = pc.if_else(pc.is_in(cells, pa.array(USUAL_GAPS, cells.type)), None, cells)
+        cells = _without_gaps(cells)
         if (values := _finite(cells)) is None:
             return None
     written = pd.Series(pd.arrays.ArrowExtensionArray(cells))
@@ -254,9 +272,20 @@ def _plain_numbers(table: TableFile, stored: "pd.Series[Any]") -> "pd.Series[flo
     return pd.Series(np.asarray(values), stored.index, name=stored.name, copy=False)
 
 
+def _without_gaps(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(cells, pa.array(USUAL_GAPS, cells.type)), None, cells)
+
+
+def _are_numbers(cells: pa.Array) -> bool:
+    """Asked of the first few, so that a column of words fails at once."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        cells.cast(pa.float64())
+        return True
+    return False
+
+
 def _finite(cells: pa.Array) -> "pa.Array | None":
     try:
-        cells[:HEAD].cast(pa.float64())  # so that a column of words fails at once
         values = cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None

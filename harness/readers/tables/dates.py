@@ -53,7 +53,8 @@ def holds_dates(table: TableFile, column: str) -> bool:
     stored = table.frame[column_key(column)]
     if stored.dtype.kind not in "OU":
         return stored.dtype.kind == "M"
-    spread = stored.array[:: len(stored) // HEAD + 1].tolist()
+    # One by one, as a slice with a step would copy the whole column.
+    spread = (stored.array[row] for row in range(0, len(stored), len(stored) // HEAD + 1))
     cells = [cell for cell in (str(one).strip().lower() for one in spread) if cell not in GAPS]
     if len(cells) < HEAD // 10:
         cells = _filled(table.spellings(column).cells, ()).dropna().str.lower().tolist()

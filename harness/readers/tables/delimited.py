@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import io
 import itertools
 import re
 from typing import Any
@@ -28,10 +27,11 @@ def read_delimited(
     source: TableSource, format: TableFormat, wanted: WantedColumns
 ) -> tuple[pd.DataFrame, str]:
     """The cells as text under their columns' keys, with lines as the index; and the delimiter."""
-    content = io.BytesIO()
-    content.writelines(block.encode() for block in source.text(format.encoding))
-    content.seek(0)
-    head = list(itertools.islice(content, format.skip_rows + HEADER_SEARCH))
+    body = bytearray()  # it grows, and loses its header, without being copied
+    for block in source.text(format.encoding):
+        body += block.encode()
+    most = format.skip_rows + HEADER_SEARCH
+    head = [line[0] for line in itertools.islice(re.finditer(rb".*\n|.+", body), most)]
     searched = [line.decode() for line in head[format.skip_rows :]]
     if not (found := _find_header(searched, format, wanted)):
         raise InputError(f"{source.name} has no rows.")
@@ -39,9 +39,8 @@ def read_delimited(
     wanted.places(header, source.name, "" if format.columns else NO_HEADER)
 
     above, keys = head[: format.skip_rows + start], wanted.keys(header)
-    content.seek(sum(map(len, above)))
-    body, first_line = content.read(), len(above) + 1
-    del content
+    del body[: sum(map(len, above))]
+    first_line = len(above) + 1
     quote = '"' if format.quoted is not False and b'"' in body else UNUSED_QUOTE
     if delimiter == " " and (paths := format.column_of_paths()) in keys:
         body = _with_quoted_paths(body, keys.index(paths), len(keys), quote)
@@ -75,7 +74,8 @@ def is_idle(cells: pd.DataFrame, header: list[str], wanted: WantedColumns) -> ND
     """Whether each row is empty, or the header again where files were joined."""
     suspects, idle = np.arange(len(cells)), np.zeros(len(cells), bool)
     for place, title in enumerate(header):
-        written = pc.utf8_trim_whitespace(pa.array(cells.iloc[:, place].array).take(suspects))
+        column = pa.array(cells.iloc[:, place].array)
+        written = pc.utf8_trim_whitespace(column.take(suspects) if place else column)
         spellings = pc.ascii_lower(pa.array(["", title.strip()], written.type))
         if not len(suspects := suspects[np.asarray(pc.is_in(pc.ascii_lower(written), spellings))]):
             return idle

@@ -19,7 +19,8 @@ class Spellings:
     @classmethod
     def of(cls, column: "pd.Series[str]") -> Self:
         codes, distinct = pd.factorize(column)
-        firsts = np.flatnonzero(~pd.Series(codes).duplicated())
+        start = codes[: np.argmax(codes == len(distinct) - 1) + 1] if len(codes) else codes
+        firsts = np.flatnonzero(~pd.Series(start).duplicated())
         cells = pd.Series(distinct.array, column.index[firsts], name=column.name)
         return cls(cells.str.strip(), codes, column.index)
 

@@ -74,7 +74,9 @@ def tells_time(key: str, values: "pd.Series[Any]") -> bool:
 
 
 def counts_rows(table: TableFile, key: str, values: "pd.Series[Any]") -> bool:
-    counts = values.dtype == float and len(values) > FEW and (np.diff(values.to_numpy()) == 1).all()
+    parts = values.iloc[:FEW], values  # the first few rule out nearly every column
+    counts = values.dtype == float and len(values) > FEW
+    counts = counts and all((np.diff(part.to_numpy()) == 1).all() for part in parts)
     return bool(counts and not NAMES_A_TIME.search(key) and not holds_dates(table, key))
 
 
