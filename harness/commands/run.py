@@ -22,6 +22,7 @@ from dgbench.harness.commands.frozen_features import extract_features
 from dgbench.harness.commands.in_process import run_in_process
 from dgbench.harness.commands.script_classes import refuse_script_classes
 from dgbench.harness.commands.shift import save_shifts
+from dgbench.harness.commands.trackers import check_trackers, trackers_fed
 from dgbench.harness.config.document import Config, shipped_studies
 from dgbench.harness.config.reading import Study, read_study
 from dgbench.harness.config.stored_studies import stored_studies
@@ -123,6 +124,7 @@ def _run_studies(
     progress: bool,
 ) -> RunResult:
     joins = not in_process and (bool(address) or _ray_is_running())
+    check_trackers(studies)
     forget_examples()
     data = [load_scenarios(study) for study in studies]
 
@@ -162,6 +164,7 @@ def _run_studies(
             store.save_study(plan.index(store))
         save_example_names((cell.maker.scenario for cell in cells), store)
         scheduler.save()
+        stack.enter_context(trackers_fed(scheduler, studies))
         if jobs:
             grows = hardware.autoscales or _told_to_autoscale(plans)
             room = math.inf if grows else hardware.room(need)

@@ -1,5 +1,6 @@
 """From a config to a study whose names and settings are known to be valid."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from dgbench.harness.core.errors import suggest
 from dgbench.harness.core.index import Cell
 from dgbench.harness.core.registry import DATASETS
 from dgbench.harness.plugins.loader import Consent, Plugin, vetted
+
+log = logging.getLogger("dgbench")
 
 
 @dataclass
@@ -82,16 +85,28 @@ def read_study(
     for assignment in overrides:
         name_beside_all(document, assignment)
         document.override(assignment)
-    parsed = parse_config(document)
     is_a_results_file = any(
         folder.name == "winners" and folder.with_name("studies").is_dir()
         for folder in (document.folder.resolve(), Path(document.origin).resolve().parent)
     )
+    if is_a_results_file:
+        drop_stored_loggers([document])
+    parsed = parse_config(document)
     plugins = read_plugins(document, parsed, consent if is_a_results_file else None)
     load_plugins(document, plugins)
     spell_out_all(document, parsed, plugins)
     apply_method_defaults(document, parsed)
     return study_from(document, parse_config(document), plugins)
+
+
+def drop_stored_loggers(documents: list[Document]) -> None:
+    """A results folder may be someone else's, so only --set can have it send anything."""
+    stored = [one for one in documents if not one.where(("loggers",)).startswith("--set ")]
+    if [document for document in stored if document.data.pop("loggers", None)]:
+        log.warning(
+            "A results folder's `loggers` are not followed, so nothing is sent. To send its "
+            "trials, add --set loggers=mlflow, or wandb."
+        )
 
 
 def parse_config(document: Document) -> StudyConfig:

@@ -24,6 +24,7 @@ from dgbench.harness.core.settings import (
 
 MAX_TRIALS = 200_000
 MAX_SEEDS = 10_000
+Logger = Literal["mlflow", "wandb"]
 
 
 def _unquoted(value: Any) -> Any:
@@ -140,6 +141,7 @@ class StudyConfig(Settings):
     in_domain: bool = False  # adds the reference that was trained on the targets themselves
     stable_features: Switch = Scoring()
     diagnostics: list[Diagnostic] = Field(default_factory=list)
+    loggers: Annotated[list[Logger], BeforeValidator(as_list)] = Field(default_factory=list)
     resources: Resources = Resources()
     retries: int = setting(2, ge=0)  # further attempts at a trial that fails
     checkpoint_seconds: float = setting(60, ge=0)  # between a trial's saves, to resume from
@@ -178,7 +180,7 @@ class StudyConfig(Settings):
             )
         return list(range(count))
 
-    @field_validator("seeds", "selection", "diagnostics", "metrics")
+    @field_validator("seeds", "selection", "diagnostics", "metrics", "loggers")
     @classmethod
     def _no_repeats(cls, values: list[Any]) -> list[Any]:
         if len(set(values)) < len(values):

@@ -10,6 +10,7 @@ from dgbench.harness.config.document import Document
 from dgbench.harness.config.earlier_run import EarlierRun
 from dgbench.harness.config.reading import (
     Study,
+    drop_stored_loggers,
     load_plugins,
     parse_config,
     read_plugins,
@@ -51,6 +52,7 @@ def stored_studies(
     stored_titles = _titles(documents)
     for assignment in overrides:
         _override(documents, assignment)
+    drop_stored_loggers(documents)
     for key in ("extends", "method_defaults"):
         if any(key in document.overridden for document in documents):
             raise InputError(

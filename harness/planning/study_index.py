@@ -13,7 +13,7 @@ log = logging.getLogger("dgbench")
 
 # Overriding only these leaves a study comparable with the figures that it cites.
 PROTOCOL_NEUTRAL = {
-    *("seeds", "selection", "diagnostics", "in_domain"),
+    *("seeds", "selection", "diagnostics", "in_domain", "loggers"),
     *("resources", "retries", "checkpoint_seconds", "keep_weights"),
 }
 # Sources, validation domains and targets.

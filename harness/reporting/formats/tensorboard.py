@@ -39,7 +39,7 @@ def _event_file(record: TrialRecord) -> bytes:
         library.proto.event_pb2.Event,
         wall_time=record.finished_at.timestamp() if record.finished_at else 0,
     )
-    curves = dict(_curves(record.history))
+    curves = dict(named_curves(record.history))
     # The library writes only to paths that it can open itself, and a store may be elsewhere.
     with TemporaryDirectory() as folder:
         writer = library.RecordWriter(str(path := Path(folder, "events")))
@@ -55,7 +55,7 @@ def _event_file(record: TrialRecord) -> bytes:
         return path.read_bytes()
 
 
-def _curves(history: History) -> Iterator[tuple[str, Sequence[float | None]]]:
+def named_curves(history: History) -> Iterator[tuple[str, Sequence[float | None]]]:
     yield "train/loss", history.loss
     yield from ((f"loss_terms/{name}", curve) for name, curve in history.terms.items())
     yield from ((f"train/{name}", curve) for name, curve in history.diagnostics.items())
