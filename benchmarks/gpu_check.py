@@ -1,4 +1,4 @@
-"""Everything that only a GPU can show, a few minutes at a time, without Ray or a network.
+"""Everything that only a GPU can show, a few minutes at a time, without a network.
 
 Each call carries on where the last one stopped, and rewrites OUT/summary.md: the hardware, the
 versions, and each piece's output or why it has none. The GPU tests come first, then the PACS
@@ -52,6 +52,7 @@ class Piece:
 
 def all_pieces(out: Path, peer: str | None) -> Iterator[Piece]:
     from dgbench.harness.config.reading import read_study
+    from dgbench.harness.readers.cpus import usable_cpus
 
     yield Piece(
         "tests", [[sys.executable, "-m", "pytest", "-q", "-m", "gpu", ROOT / "tests/training"]]
@@ -64,6 +65,7 @@ def all_pieces(out: Path, peer: str | None) -> Iterator[Piece]:
         dataset = read_study(study).config.datasets[place].model_dump_json(exclude_unset=True)
         chosen = [study, "--set", f"datasets=[{dataset}]"]
         run = [DGBENCH, "run", *chosen, "--in-process", "--set", "checkpoint_seconds=20"]
+        run += ["--set", f"resources.cpus={max(usable_cpus() // len(SEEDS), 1)}"]
         folders = [out / name / f"seed{seed}" for seed in SEEDS]
         # One small network leaves most of a GPU idle, so the seeds share it.
         yield Piece(
