@@ -34,6 +34,10 @@ class Embeddings(LabelledTable):
         options = {"vector_column": column_key(self.vector_column)}
         return Examples(described, Rows(frame, self.standardize, options), table.warnings)
 
+    def table_files(self) -> list[Path]:
+        arrays = list_files(self.vectors, "vectors") if self.vectors else []
+        return [*super().table_files(), *(file.path for file in arrays)]
+
     def read_file(self, path: Path, required: list[str], keep: Callable[[str], bool]) -> TableFile:
         key = column_key(self.vector_column)
         others = [name for name in required if name != self.vector_column]

@@ -9,6 +9,7 @@ from pydantic import SerializationInfo, ValidationInfo, field_validator, model_s
 
 from dgbench.harness.core import Dataset, InputError, setting
 from dgbench.harness.core.activities import counted
+from dgbench.harness.core.dataset import ImageDataset
 from dgbench.harness.readers.images.folders import path_text
 from dgbench.harness.readers.tables import columns
 from dgbench.harness.readers.tables.columns import Cells, ColumnErrors, SplitMap
@@ -82,6 +83,11 @@ class LabelledTable(TableFormat, Dataset):
             return key in wanted or bool(keep and keep(key))
 
         return self._leave_out(self._read_files([*required, *inputs], kept))
+
+    def table_files(self) -> list[Path]:
+        return (
+            [] if isinstance(self, ImageDataset) else [file.path for file in list_files(self.path)]
+        )
 
     def read_file(self, path: Path, required: list[str], keep: Callable[[str], bool]) -> TableFile:
         return read_table(path, self, required, keep=keep)

@@ -79,6 +79,9 @@ class MultiNLI(Dataset):
         texts = Texts(pairs[["premise", "hypothesis"]], self.max_tokens, {"aliases": ALIASES})
         return Examples(table, texts)
 
+    def table_files(self) -> list[Path]:
+        return list(self._files().values())
+
     def _test_split(self, premise_digest: str) -> str | None:
         """Drawn from the premise's digest, so that every seed is tested on the same pairs."""
         place = int(premise_digest, 16) / 16 ** len(premise_digest)

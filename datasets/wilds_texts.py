@@ -14,6 +14,7 @@ from dgbench.harness.readers.tables.files import places
 IDENTITIES = ("male", "female", "LGBTQ", "christian", "muslim", "other_religions", "black", "white")
 AMAZON_SPLITS = {0: "train", 1: "val", 2: "id_val", 3: "test", 4: "id_test"}
 UNUSED = -1
+COMMENTS, USERS, REVIEWS = "all_data_with_identities.csv", "splits/user.csv", "reviews.csv"
 
 
 @register_dataset("civilcomments")
@@ -25,8 +26,11 @@ class CivilComments(Wilds):
     root: Path = Field(default_factory=lambda: data_folder(CivilComments.release))
     max_tokens: int = setting(300, ge=4, le=65536)
 
+    def table_files(self) -> list[Path]:
+        return [self.folder / COMMENTS]
+
     def load(self, seed: int) -> Examples:
-        file, shares = "all_data_with_identities.csv", ("toxicity", *IDENTITIES)
+        file, shares = COMMENTS, ("toxicity", *IDENTITIES)
         rows = self.read(file, {"comment_text": TEXT, "split": TEXT, **dict.fromkeys(shares, REAL)})
         holds, split = rows[list(shares)] >= 0.5, rows["split"]
         members = {
@@ -59,15 +63,18 @@ class Amazon(Wilds):
     root: Path = Field(default_factory=lambda: data_folder(Amazon.release))
     max_tokens: int = setting(512, ge=4, le=65536)
 
+    def table_files(self) -> list[Path]:
+        return [self.folder / USERS, self.folder / REVIEWS]
+
     def load(self, seed: int) -> Examples:
-        numbers = self.read("splits/user.csv", {"split": REAL})["split"]
+        numbers = self.read(USERS, {"split": REAL})["split"]
         used = (numbers != UNUSED).to_numpy()
         columns = {"reviewerID": TEXT, "overall": REAL, "reviewText": TEXT}
-        rows = self.read("reviews.csv", columns, used)
+        rows = self.read(REVIEWS, columns, used)
         splits = numbers[used].reset_index(drop=True).map(AMAZON_SPLITS)
         table = {
             "domain": domain_names(splits, rows["reviewerID"]),
             "label": rows["overall"].map({stars: str(stars) for stars in range(1, 6)}),
-            "origin": places("reviews.csv", "row", np.flatnonzero(used) + 1),
+            "origin": places(REVIEWS, "row", np.flatnonzero(used) + 1),
         }
         return Examples(pd.DataFrame(table), Texts(rows[["reviewText"]], self.max_tokens))

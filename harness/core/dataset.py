@@ -155,6 +155,10 @@ class Dataset(Settings):
         """A digest of the source, for a dataset whose `load(0)` shows only a part of it."""
         return None
 
+    def table_files(self) -> list[Path]:
+        """The files that `load` reads rows or texts from. A node's workers then share one load."""
+        return []
+
     @field_validator("sources", "targets", "validation_domains", mode="before")
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import Any
@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from dgbench.harness.core.dataset import Dataset, Examples
 from dgbench.harness.core.errors import ChangedInput, InputError
 from dgbench.harness.core.hashing import digest
+from dgbench.harness.data.cache.tables import CachedTable
 from dgbench.harness.data.contract import check_structure, normalise
 from dgbench.harness.data.digests import frame_digest
 from dgbench.harness.data.duplicates.search import find_copies
@@ -63,6 +64,34 @@ def load_verified(
     known = _recent.get(_key(dataset, seed))
     if known and known.verified_as == expected:
         return known.examples
+    cached = None if dataset.generated else CachedTable.of(dataset, _key(dataset, 0)[1], expected)
+    if cached is None:
+        return _read_verified(dataset, seed, expected, written_roles)
+    if examples := _mapped(cached, dataset, expected):
+        return examples
+    with cached.turn() as is_first:
+        if examples := _mapped(cached, dataset, expected):  # another has just stored it
+            return examples
+        examples = _read_verified(dataset, seed, expected, written_roles)
+        if is_first:
+            cached.store(examples)
+    return examples
+
+
+def _mapped(cached: CachedTable, dataset: Dataset, expected: str) -> Examples | None:
+    if (stored := cached.open()) is None:
+        return None
+    table = normalise(stored, dataset.task)[0].assign(**stored.table.filter(["copy_of"]))
+    examples = replace(stored, table=table)
+    if _fingerprint(dataset, content := examples_digest(examples)) != expected:
+        return None
+    _remember(_key(dataset, 0), _Loaded(examples, [], content, expected))
+    return examples
+
+
+def _read_verified(
+    dataset: Dataset, seed: int, expected: str, written_roles: Mapping[str, Any] | None
+) -> Examples:
     written = dataset
     if dataset.generated and written_roles:
         written = type(dataset).model_validate({**dataset.model_dump(), **written_roles})
@@ -133,10 +162,14 @@ def _key(dataset: Dataset, seed: int) -> tuple[type, str, int | None]:
 
 def _remembered(dataset: Dataset, seed: int) -> _Loaded:
     key = _key(dataset, seed)
-    _recent[key] = _recent.pop(key) if key in _recent else _load(dataset, seed)
+    return _remember(key, _recent.pop(key) if key in _recent else _load(dataset, seed))
+
+
+def _remember(key: tuple[type, str, int | None], loaded: _Loaded) -> _Loaded:
+    _recent[key] = loaded
     if len(_recent) > REMEMBERED:
         del _recent[next(iter(_recent))]
-    return _recent[key]
+    return loaded
 
 
 def _valid(dataset: Dataset, seed: int) -> _Loaded:
