@@ -14,13 +14,32 @@ from dgbench.harness.core.settings import Training
 CAPTURE_CHECKS = ("_accelerator_graph_capture_health_check", "_cuda_graph_capture_health_check")
 
 
+class _QuickToClear(Optimizer):
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Without torch's hooks for its compiler and profiler, a twentieth of a small step."""
+        if not set_to_none:
+            return super().zero_grad(False)
+        for group in self.param_groups:
+            for weight in group["params"]:
+                weight.grad = None
+
+
+class SGD(_QuickToClear, torch.optim.SGD): ...
+
+
+class Adam(_QuickToClear, torch.optim.Adam): ...
+
+
+class AdamW(_QuickToClear, torch.optim.AdamW): ...
+
+
 def make_optimizer(
     parameters: Iterable[nn.Parameter], train: Training, device: torch.device
 ) -> Optimizer:
     assert train.lr is not None
     optimizer: Optimizer
     if train.optimizer == "sgd":
-        optimizer = torch.optim.SGD(
+        optimizer = SGD(
             parameters,
             train.lr,
             train.momentum,
@@ -30,7 +49,7 @@ def make_optimizer(
         )
         optimizer.register_step_pre_hook(lambda own, *_: _start_momentum(own))
     else:
-        kind = torch.optim.Adam if train.optimizer == "adam" else torch.optim.AdamW
+        kind = Adam if train.optimizer == "adam" else AdamW
         optimizer = kind(parameters, train.lr, weight_decay=train.weight_decay, fused=True)
     if device.type == "cpu":
         vars(optimizer).update(dict.fromkeys(CAPTURE_CHECKS, lambda: None))

@@ -94,10 +94,11 @@ class ScoredExamples:
         unseen: list[str] = []
         if split.values is None:
             taught = split.tags.labels[examples]
-            strangers = table["label"].iloc[examples[taught < 0]].tolist()
-            unseen = natural_order(strangers)
             labels: NDArray[Any] = self._renumbered[taught]
-            labels[taught < 0] = len(classes) + places_in(unseen, strangers)
+            if (taught < 0).any():
+                strangers = table["label"].iloc[examples[taught < 0]].tolist()
+                unseen = natural_order(strangers)
+                labels[taught < 0] = len(classes) + places_in(unseen, strangers)
         else:
             labels = split.values[examples]
         present, domain = np.unique(split.tags.domains[examples], return_inverse=True)
