@@ -6,10 +6,12 @@ import secrets
 import signal
 import site
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -55,39 +57,67 @@ def quiet_home(folder: Path) -> dict[str, str]:
     return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
-@contextmanager
-def local_ray() -> Iterator[None]:
-    with ExitStack() as stack:
+class Head(ExitStack):
+    """A quiet Ray that starts in the background. Closing it ends all of its processes."""
+
+    def __init__(self) -> None:
+        super().__init__()
         parent = None if len(tempfile.gettempdir()) <= LONGEST_TEMP_FOLDER else "/tmp"
         scratch = tempfile.TemporaryDirectory(prefix="dg", dir=parent, ignore_cleanup_errors=True)
-        folder = Path(stack.enter_context(scratch))
-        stack.enter_context(environment(quiet_variables()))
-        import ray
-        from ray._private import ray_constants
-
-        # Ray reads its variable on import, which the caller may have done already.
-        stack.callback(
-            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
-        )
-        ray_constants.ENABLE_RAY_CLUSTER = False
-        stack.callback(ray.shutdown)
-        home = str(Path.home())
-        with (
-            under_way("Starting Ray"),
-            environment(quiet_home(folder)),
-            _own_sigterm(),
-            _start_explained(),
-        ):
-            ray.init(
-                address="local",
-                num_cpus=usable_cpus(),  # Ray's own count ignores the affinity that Slurm sets
-                include_dashboard=False,
-                logging_level=logging.CRITICAL,
-                log_to_driver=False,
-                runtime_env={"env_vars": {"HOME": home}},
-                _temp_dir=str(folder),
+        folder = Path(self.enter_context(scratch))
+        self._log = folder / "head.log"
+        self._line, theirs = socket.socketpair()
+        self.enter_context(self._line)
+        script = Path(__file__).with_name("head.py")
+        with theirs, self._log.open("wb") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", script, folder, str(usable_cpus())],
+                env=os.environ | quiet_variables() | quiet_home(folder),
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                process_group=0,
             )
+        self.callback(_end_group, process)
+
+    def address(self) -> str:
+        """Waits until it has started."""
+        with self._line.makefile() as answer:
+            if address := answer.readline().strip():
+                return address
+        said = self._log.read_text(errors="replace").strip()
+        raise RuntimeError(said.rpartition("\n")[2] or "its process was killed.")
+
+
+@contextmanager
+def local_ray(head: Head | None = None) -> Iterator[None]:
+    """Connect to that Ray, or to a new one, and end it afterwards."""
+    with head or Head() as head, environment(quiet_variables()), ExitStack() as stack:
+        with under_way("Starting Ray"):
+            import ray.tune  # before the wait, which its second of importing shortens
+            from ray._private import ray_constants
+
+            # Ray reads its variable on import, which the caller may have done already.
+            stack.callback(
+                setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
+            )
+            ray_constants.ENABLE_RAY_CLUSTER = False
+            stack.callback(ray.shutdown)
+            with _own_sigterm(), _start_explained():
+                ray.init(
+                    address=head.address(),
+                    logging_level=logging.CRITICAL,
+                    log_to_driver=False,
+                    runtime_env={"env_vars": {"HOME": str(Path.home())}},
+                )
         yield
+
+
+def _end_group(process: "subprocess.Popen[bytes]") -> None:
+    """Ray holds nothing worth saving, and its own ending takes over a second."""
+    with suppress(ProcessLookupError, PermissionError):  # macOS, if they have all ended
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 @contextmanager

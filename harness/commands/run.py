@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dgbench.harness.cluster.session import joined_ray, local_ray
+from dgbench.harness.cluster.session import Head, joined_ray, local_ray
 from dgbench.harness.commands.dry_run import Preview, preview
 from dgbench.harness.commands.example_files import save_example_names, save_thumbnail
 from dgbench.harness.commands.exits import exits_refused
@@ -29,6 +29,7 @@ from dgbench.harness.config.stored_studies import stored_studies
 from dgbench.harness.console.heartbeat import heartbeat
 from dgbench.harness.console.printing import agrees_to_run, first_lines
 from dgbench.harness.console.progress import progress_display
+from dgbench.harness.core.activities import under_way
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.core.jobs import Job
 from dgbench.harness.data.loading import forget_examples
@@ -39,7 +40,7 @@ from dgbench.harness.planning.plan import Plan, make_plan
 from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.plugins.loader import Consent
-from dgbench.harness.reporting.api import Outputs, write_outputs
+from dgbench.harness.reporting.api import REPORT, Outputs, write_outputs
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.store.lock import sole_driver
 from dgbench.harness.results.store.status import status
@@ -109,8 +110,16 @@ def run(
     store = Store(folder if out is None else out)
     # A file of winners that is being run is not written anew.
     store.spared = {Path(c).expanduser().resolve() for c in configs if isinstance(c, str | Path)}
+    joins = not in_process and (bool(address) or _ray_is_running())
+    results = []
     with heartbeat(progress):
-        results = [_run_studies(b, store, dry_run, address, in_process, progress) for b in batches]
+        for batch in batches:
+            # Where a run has ended there may be nothing left to train, so Ray waits for the plan.
+            is_new = store.is_local and not os.path.exists(store.describe(REPORT))  # noqa: PTH110
+            starts_ray = is_new and not (dry_run or in_process or joins)
+            with Head() if starts_ray else nullcontext() as head:
+                how = address, in_process, joins, head, progress
+                results.append(_run_studies(batch, store, dry_run, *how))
     plan = functools.reduce(operator.add, (result.plan for result in results))
     return replace(results[-1], plan=plan, failed=sum(result.failed for result in results))
 
@@ -121,19 +130,21 @@ def _run_studies(
     dry_run: bool,
     address: str | None,
     in_process: bool,
+    joins: bool,
+    head: Head | None,
     progress: bool,
 ) -> RunResult:
-    joins = not in_process and (bool(address) or _ray_is_running())
     check_trackers(studies)
     forget_examples()
-    data = [load_scenarios(study) for study in studies]
+    with under_way("Loading the data"):
+        data = [load_scenarios(study) for study in studies]
 
     def plan_for(hardware: Hardware) -> list[Plan]:
         pairs = zip(studies, data, strict=True)
         return [make_plan(study, scenarios, hardware, store) for study, (scenarios, _) in pairs]
 
     hardware = this_machine()
-    plans = plan_for(hardware)  # an impossible study is refused here, before Ray
+    plans = plan_for(hardware)  # an impossible study is refused here, without waiting for Ray
     _warn((w for _, warnings in data for w in warnings), "`dgbench data check --all` has them.")
 
     with ExitStack() as stack:
@@ -168,13 +179,14 @@ def _run_studies(
         if jobs:
             grows = hardware.autoscales or _told_to_autoscale(plans)
             room = math.inf if grows else hardware.room(need)
-            _train(scheduler, plans, jobs, room, in_process, joins, progress)
+            _train(scheduler, plans, jobs, room, in_process, joins, head, progress)
         store.check_claim()
         for plan in plans:
             save_shifts(plan, store)
         failed = scheduler.queue.counts["failed"]
         scenarios = {cell.cell.key: cell.maker.scenario for cell in cells}
-        outputs = write_outputs(store, partial(save_thumbnail, scenarios, store))
+        with under_way("Writing the report"):
+            outputs = write_outputs(store, partial(save_thumbnail, scenarios, store))
         return RunResult(store.location, before, failed, outputs)
 
 
@@ -246,10 +258,11 @@ def _train(
     room: float,
     in_process: bool,
     joins: bool,
+    head: Head | None,
     progress: bool,
 ) -> None:
     plugins = [plugin for plan in plans for plugin in plan.study.plugins]
-    with nullcontext() if in_process or joins else local_ray():
+    with nullcontext() if in_process or joins else local_ray(head):
         placed = map(scheduler.queue.packing.place, jobs)
         queue_length = 1 if in_process else _queue_length(plans, placed, joins)
         extract_features(jobs, progress, plugins, on_ray=not in_process)

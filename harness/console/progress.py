@@ -4,12 +4,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
 from dgbench.harness.console.heartbeat import FRAME_SECONDS, heartbeat
 from dgbench.harness.console.printing import say
 from dgbench.harness.core.activities import under_way
 from dgbench.harness.core.records import State
+
+MOST_TIME = 0.002  # the share that goes on counting
 
 
 @contextmanager
@@ -22,33 +23,34 @@ def progress_display(
 ) -> Iterator[Callable[[], None]]:
     """`counts` are of the jobs that have ended. Gives the function to call when they change.
 
-    Without `seconds_left`, every job is taken to last as long.
+    Without `seconds_left`, every job is taken to last as long. `status` reads the count even where
+    it is not `shown`.
     """
-    if not shown:
-        yield lambda: None
-        return
-    began = last = time.monotonic()
+    began = due = time.monotonic()
 
-    def show() -> None:
+    def update() -> None:
         ended, left = counts.total(), remaining()
         parts = [what]
         parts += [f"{counts[state]} {state}" for state in sorted(+counts) if state != "done"]
         evenly = (time.monotonic() - began) / max(ended, 1) * left
-        if ended and left and (seconds := seconds_left() if seconds_left else evenly):
-            parts.append(f"about {timedelta(seconds=round(seconds))} left")
+        seconds = ended and left and (seconds_left() if seconds_left else evenly)
         jobs.what, jobs.done, jobs.total = ", ".join(parts), ended, ended + left
+        jobs.ends_at = time.time() + seconds if seconds else None
 
     def on_change() -> None:
-        nonlocal last
+        nonlocal due
         jobs.done = counts.total()
-        if time.monotonic() - last >= FRAME_SECONDS:  # `remaining` looks at every cell
-            last = time.monotonic()
-            show()
+        if (now := time.monotonic()) >= due:
+            update()
+            # It looks at every job that is left, so a large search does it less often.
+            due = now + max(FRAME_SECONDS, (time.monotonic() - now) / MOST_TIME)
 
-    with heartbeat(), under_way(what) as jobs:
-        show()
-        say(first := str(jobs))
+    with heartbeat(shown), under_way(what) as jobs:
+        update()
+        first = str(jobs)
+        if shown:
+            say(first)
         yield on_change
-        show()
-        if str(jobs) != first:
+        update()
+        if shown and str(jobs) != first:
             say(str(jobs))

@@ -29,6 +29,8 @@ from dgbench.harness.reporting.slugs import pick
 from dgbench.harness.results.stats.estimates import Spread
 from dgbench.harness.results.store import Store
 
+REPORT = "report.html"
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -142,9 +144,9 @@ def write_outputs(
         if keep_picture:
             for miss in reports[0].leaders[board].worst():
                 keep_picture(miss)
-    store.write("report.html", html.render(reports).encode())
+    store.write(REPORT, html.render(reports).encode())
     first = reports[0].with_own_metrics()
     for name, content in winner_configs(first):
         store.write(name, content)
     rows = pd.DataFrame(data_rows(first))
-    return Outputs(store.describe("report.html"), rows, first)
+    return Outputs(store.describe(REPORT), rows, first)

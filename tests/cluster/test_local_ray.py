@@ -1,18 +1,20 @@
 """The Ray that dgbench starts for itself."""
 
+import contextlib
 import ipaddress
 import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from dgbench.harness import run, status
-from dgbench.harness.cluster.session import local_ray
+from dgbench.harness import InputError, run, status
+from dgbench.harness.cluster.session import Head, local_ray
 from dgbench.harness.results.leaderboard import Leaderboard
 
 pytestmark = pytest.mark.ray
@@ -128,6 +130,12 @@ def test_it_prints_progress_and_tables_only(watched):
     assert "\nHeld-out accuracy" in watched.driver.stdout
 
 
+def test_its_log_has_a_line_before_torch_is_imported(lab, tmp_path):
+    (tmp_path / "torch.py").write_text("import os; os._exit(9)")
+    path = os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])])
+    assert lab.run(PYTHONPATH=path).ends(9)._logs[1].read_text().endswith("] Loading PyTorch\n")
+
+
 def test_it_gives_the_results_of_in_process(watched, assert_undisturbed):
     assert_undisturbed(watched.lab.out)
 
@@ -177,14 +185,42 @@ def test_one_process_runs_asha_and_then_optuna(lab):
         assert all(map(is_loopback, addresses_in(lab.folder / "trace")))
 
 
-def test_a_start_that_times_out_is_explained(monkeypatch):
-    def time_out(**options):
-        raise Exception("The current node timed out during startup.")
-
-    monkeypatch.setattr("ray.init", time_out)
-    monkeypatch.setattr("ray.shutdown", lambda: None)
-    with pytest.raises(OSError, match=r"(?s)timed out.*--in-process"), local_ray():
+def test_a_start_that_fails_is_explained(monkeypatch, tmp_path):
+    (tmp_path / "ray.py").write_text("raise Exception('The node timed out during startup.')")
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        head = Head()
+    with pytest.raises(OSError, match=r"(?s)timed out.*--in-process"), local_ray(head):
         pass
+
+
+def test_it_starts_while_the_data_loads_and_ends_if_that_is_refused(slab, tmp_path, monkeypatch):
+    home, started = os.environ["HOME"], []
+
+    def refuse(study):
+        deadline = time.monotonic() + 120
+        while "raylet" not in {one.info["name"] for one in started}:
+            assert time.monotonic() < deadline and os.environ["HOME"] == home
+            time.sleep(0.2)
+            own = set(psutil.Process().children(recursive=True)) - before
+            started[:] = (one for one in psutil.process_iter(["name"]) if one in own)
+        raise InputError("The data is bad.")
+
+    before = set(psutil.Process().children(recursive=True))
+    monkeypatch.setattr("dgbench.harness.commands.run.load_scenarios", refuse)
+    with pytest.raises(InputError, match="is bad"):
+        run(slab(), out=tmp_path / "out")
+    deadline = time.monotonic() + 60
+    for process in started:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+
+
+def test_a_dry_run_starts_no_ray(slab, tmp_path, monkeypatch):
+    monkeypatch.setattr("dgbench.harness.commands.run.Head", pytest.fail)
+    assert "1 to run" in run(slab(), out=tmp_path, dry_run=True).text()
 
 
 def test_a_worker_is_replaced_after_a_cuda_error(lab):

@@ -1,13 +1,20 @@
 """Vega, from vl-convert: it draws a description as a file, or in the page."""
 
 import functools
+import gzip
 import math
 import textwrap
+import zlib
+from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
+
+import platformdirs
 
 from dgbench.harness.reporting.escaping import printable
 from dgbench.harness.reporting.figures import Description
 from dgbench.harness.reporting.formats import FigureFormat
+from dgbench.harness.results.store import Store
 
 TITLE_WIDTH = 56
 
@@ -21,10 +28,21 @@ def draw(description: Description, format: FigureFormat) -> bytes:
 
 @functools.cache
 def script() -> str:
-    """It defines `vegaEmbed`."""
+    """It defines `vegaEmbed`. Bundling takes over a second, so the script is kept.
+
+    Pages run it, so it is with the user's trusted code, and not in a cache that others may share.
+    """
+    kept = Store(platformdirs.user_state_path("dgbench"))
+    name = f"vega/{version('vl-convert-python')}.js.gz"
+    with suppress(OSError, EOFError, zlib.error):
+        if content := kept.read(name):
+            return gzip.decompress(content).decode()
     import vl_convert
 
-    return vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    bundle: str = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    with suppress(OSError):
+        kept.write(name, gzip.compress(bundle.encode(), 1))
+    return bundle
 
 
 def prepared(description: Description) -> Description:
