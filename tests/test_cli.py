@@ -45,7 +45,8 @@ def test_run_status_and_report(dgbench, tmp_path):
     code, tables, progress = dgbench("run", "my study.yaml", "--in-process", "--set", "seeds=2")
     assert code == 0 and "4/4" in progress
     assert "Held-out accuracy" in tables and "dgbench " in tables and "[red]ERM" in tables
-    assert dgbench("run", "my study.yaml", "--set", "seeds=2") == (0, tables, "")
+    again = dgbench("run", "my study.yaml", "--set", "seeds=2")
+    assert again == (0, tables, "[0:00:00] Loading PyTorch\n")
 
     trials = json.loads(dgbench("status", "results/my study", "--json")[1])["trials"]
     assert [(t["method"], t["state"]) for t in trials] == [("erm", "done")] * 2 + [
