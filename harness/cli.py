@@ -1,6 +1,5 @@
 """The command line: it parses, calls the Python API and prints."""
 
-import atexit
 import gc
 import io
 import json
@@ -341,9 +340,8 @@ def predict(
 
 
 def main() -> None:
-    # Full collections find nothing among imported modules, and took a second at each end of a run.
+    # Full collections find nothing among imported modules, and took a fifth of the imports' time.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal shows é as \xe9
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
