@@ -76,6 +76,7 @@ def record(
             pooled={"accuracy": {part: scores.tolist() for part in parts}},
         ),
         kept=int(scores.argmax()),
+        weights_kept=False,
         cost=Cost(seconds=3000, examples_seen=480_000, device="cuda", gpus=1),
         model=ModelCard(
             classes=[f"class {i}" for i in range(CLASSES)], kind="images", shape=[3, 224, 224]

@@ -136,14 +136,14 @@ def status(
     folder: Folder,
     as_json: Annotated[bool, typer.Option("--json", help="List every trial.")] = False,
 ) -> None:
-    """Show which trials are pending, running and finished."""
+    """Show a run's progress, its time left, its failures by cause and the leaders so far."""
+    from dgbench.harness.console.status import as_data, print_status
+
     found = harness.status(folder)
-    if not as_json:
-        printing.print_status(found)
-        return
-    tables = {"trials": found.trials, "preparations": found.preparations}
-    rows = {key: json.loads(table.to_json(orient="records")) for key, table in tables.items()}
-    print(json.dumps({**rows, "damaged": found.damaged}, indent=1))
+    if as_json:
+        print(json.dumps(as_data(found), indent=1))
+    else:
+        print_status(found, folder)
 
 
 @app.command()

@@ -15,12 +15,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from dgbench.harness.data.check.report import DataReport
-    from dgbench.harness.results.store.status import Status
 
 SCREEN_HEIGHT, SCREEN_WIDTH = 24, 100
 LONGEST_LINE = 6 * SCREEN_WIDTH
 MOST_CLASSES = 12
-MOST_EXAMPLES = 3  # of failures, and of damaged files
 
 
 def say(message: str) -> None:
@@ -89,25 +87,6 @@ def warnings_shown() -> Iterator[None]:
             say(f"Warning: {handler.left_out:,} more warnings are not shown.")
 
 
-def print_status(found: "Status") -> None:
-    if found.damaged:
-        files = [f"Warning: {name} is damaged or missing." for name in found.damaged]
-        listed = fit(files, "`--json` lists every file.", height=2 * MOST_EXAMPLES)
-        say(f"{listed}\nRunning the study again replaces what is damaged.")
-    by_row = found.trials.groupby(["dataset", "backbone", "label"], sort=False)["state"]
-    if len(found.trials):
-        print(_table(by_row.value_counts().unstack(fill_value=0).reset_index()), end="\n\n")
-    for name, table in (("Trials", found.trials), ("Preparations", found.preparations)):
-        if counts := [f"{n} {state}" for state, n in table["state"].value_counts().items()]:
-            print(f"{name}: {', '.join(counts)}")
-    failed = found.trials.query("state == 'failed'").drop_duplicates("error")
-    for _, trial in failed.head(MOST_EXAMPLES).iterrows():
-        error = fit([f"{trial.label} (trials/{trial.id}.json): {trial.error}"], height=7)
-        print(f"\n{error}\n{printable(trial.advice)}")
-    if len(failed) > MOST_EXAMPLES:
-        print(f"\n`--json` lists the other {len(failed) - MOST_EXAMPLES:,} errors.")
-
-
 def print_data(title: str, report: "DataReport", everything: bool) -> None:
     heading = [printable(title)]
     if not report.counts.empty:
@@ -147,20 +126,20 @@ def _counts(counts: "pd.DataFrame", everything: bool) -> str:
     if has_classes:
         shown.loc["(all)"] = totals
     shown = shown.reset_index(allow_duplicates=True)
-    while not everything and shown.shape[1] > 2 and _table(shown).index("\n") > SCREEN_WIDTH:
+    while not everything and shown.shape[1] > 2 and as_table(shown).index("\n") > SCREEN_WIDTH:
         shown = shown.iloc[:, :-1]
     shape = len(shown) - has_classes, shown.shape[1] - 1
     sizes = zip(("classes", "domains"), shape, table.shape, strict=True)
     cut = [f"{size} of {whole:,} {noun}" for noun, size, whole in sizes if size < whole]
     if not cut:
-        return _table(shown)
+        return as_table(shown)
     return (
-        f"{_table(shown)}\nThese are {' and '.join(cut)}; `--all` prints every one.\n"
+        f"{as_table(shown)}\nThese are {' and '.join(cut)}; `--all` prints every one.\n"
         f"There are {totals.sum():,} examples, from {totals.min():,} to {totals.max():,} a domain."
     )
 
 
-def _table(table: "pd.DataFrame") -> str:
+def as_table(table: "pd.DataFrame") -> str:
     shown = table.rename(columns=printable).map(lambda cell: printable(str(cell)))
     return shown.to_string(index=False)
 

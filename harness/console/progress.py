@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from dgbench.harness.console.heartbeat import FRAME_SECONDS, heartbeat
 from dgbench.harness.console.printing import say
-from dgbench.harness.core.activities import under_way
+from dgbench.harness.core.activities import JOBS, under_way
 from dgbench.harness.core.records import State
 
 MOST_TIME = 0.002  # the share that goes on counting
@@ -18,7 +18,7 @@ def progress_display(
     counts: Counter[State],
     remaining: Callable[[], int],
     shown: bool,
-    what: str = "trials and preparations",
+    what: str = JOBS,
     seconds_left: Callable[[], float | None] | None = None,
 ) -> Iterator[Callable[[], None]]:
     """`counts` are of the jobs that have ended. Gives the function to call when they change.

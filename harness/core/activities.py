@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 Item = TypeVar("Item")
+JOBS = "trials and preparations"
 PATIENCE = 5  # seconds to wait for a look that hangs, as on a lost cluster
 
 

@@ -50,6 +50,15 @@ def test_a_second_driver_is_refused_while_the_first_lives(no_flock, tmp_path):
     assert not lock.may_have_driver(first)
 
 
+def test_on_an_object_store_a_driver_is_dead_once_its_heartbeat_is_old(tmp_path, monkeypatch):
+    store = Store(f"file://{tmp_path}")
+    with lock.sole_driver(store):
+        assert lock.last_driver(store).is_alive
+        monkeypatch.setattr(lock, "CLOCK_SKEW_SECONDS", -lock.LEASE_SECONDS)
+        assert not lock.last_driver(store).is_alive
+    assert lock.last_driver(store) is None
+
+
 def test_a_new_driver_shuts_out_the_workers_of_a_killed_one(tmp_path):
     claim = f"running/{'0' * 32}.claim"
     for name in (claim, f"trials/half.safetensors.{'0' * 32}.tmp", "trials/users.tmp"):

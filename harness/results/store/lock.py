@@ -1,14 +1,17 @@
-"""One driver at a time in a results folder."""
+"""One driver at a time in a results folder, and its heartbeat."""
 
+import platform
 import re
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import Timeout
+from pydantic import BaseModel
 
+from dgbench.harness.core.activities import JOBS, Activity, activities, every
 from dgbench.harness.core.errors import InputError
 from dgbench.harness.readers.locks import file_lease
 from dgbench.harness.results.store import Store, StoreError
@@ -16,6 +19,24 @@ from dgbench.harness.results.store import Store, StoreError
 LEASE_FILE = ".lease"
 LEASE_SECONDS = 10  # short, since a driver that loses its lease also loses its claim, and stops
 CLOCK_SKEW_SECONDS = 60
+HEARTBEAT_FILE = "running/heartbeat"
+HEARTBEAT_SECONDS = 5
+
+
+class Driver(BaseModel):
+    """What a run last said of itself. Times are by `time.time`."""
+
+    node: str
+    started_at: float
+    seen_at: float = 0
+    activities: list[Activity] = []
+    is_alive: bool = True
+
+    @property
+    def seconds_left(self) -> int | None:
+        """For its trials, once it can tell."""
+        jobs = (one for one in self.activities if self.is_alive and one.what.startswith(JOBS))
+        return next((one.seconds_left for one in jobs), None)
 
 
 @contextmanager
@@ -38,17 +59,30 @@ def sole_driver(store: Store) -> Iterator[None]:
             raise InputError(f"{error}\n{fix}.") from error
         store.claim = claim
         try:
-            yield
+            with _heartbeat(store):
+                yield
         finally:
             if store.holds_claim():  # or else whatever is there now belongs to another run
                 _clear_markers(store)
+                store.delete(HEARTBEAT_FILE)
                 store.delete(claim)
             store.claim = None
 
 
+def last_driver(store: Store) -> Driver | None:
+    """None if the last run ended in good order."""
+    driver = store.parse(HEARTBEAT_FILE, Driver)
+    if driver and store.is_local:
+        driver.is_alive = may_have_driver(store)
+    elif driver:
+        driver.is_alive = time.time() - driver.seen_at < LEASE_SECONDS + CLOCK_SKEW_SECONDS
+    if driver and not driver.is_alive and store.read(HEARTBEAT_FILE) is None:
+        return None  # it has just ended
+    return driver
+
+
 def may_have_driver(store: Store) -> bool:
-    if not store.is_local:
-        return True
+    """Of a folder on a file system."""
     path = Path(store.location, LEASE_FILE)
     renewed = _renewed_at(path)
     if renewed is None or time.time() - renewed > LEASE_SECONDS + CLOCK_SKEW_SECONDS:
@@ -58,6 +92,20 @@ def may_have_driver(store: Store) -> bool:
             return False
     except OSError:  # held, or not ours to try
         return True
+
+
+@contextmanager
+def _heartbeat(store: Store) -> Iterator[None]:
+    driver = Driver(node=platform.node(), started_at=time.time())
+
+    def beat() -> None:
+        driver.seen_at, driver.activities = time.time(), activities()
+        with suppress(OSError):  # the next record meets the same fault, and reports it
+            store.save(HEARTBEAT_FILE, driver)
+
+    beat()
+    with every(HEARTBEAT_SECONDS, beat):
+        yield
 
 
 @contextmanager
