@@ -205,7 +205,7 @@ def _tracked(record: TrialRecord, plan: CellPlan) -> TrackedTrial:
     final = {f"final/{name}": at[0] for name, at in kept.items() if at and at[0] is not None}
     return TrackedTrial(
         key=digest([spec.id, str(record.finished_at)]),
-        name=f"{label[:60]}, {targets[:40]}, seed {spec.seed}",
+        name=f"{label[:60]}, {targets[:40]}, seed {spec.seed}, {spec.id[:8]}",
         tags=tags,
         settings=settings,
         steps=history.step,
