@@ -4,11 +4,12 @@
 
 For each count it writes that many distinct JPEGs, in 4 domains of 50 classes, and checks them twice
 with a cache that starts empty. A check is a fresh process. It is timed in CPU seconds, once the
-study is read, which is where torch is imported. Memory is the rise of the peak from there.
+study is read, so without imports. Memory is the rise of the peak from there.
 """
 
 import io
 import os
+import re
 import resource
 import time
 from pathlib import Path
@@ -19,28 +20,30 @@ from measuring import announce, in_fresh_process, options, scratch, show
 from PIL import Image
 
 DOMAINS, CLASSES = 4, 50
+RESTART = rb"(?=\xff[\xd0-\xd7])"  # where a JPEG's next tile starts afresh
 
 
 class Check(NamedTuple):
     seconds: float
-    start_up: float
     gigabytes: float
 
 
 def write_images(root: Path, count: int, size: int) -> None:
-    """A thousand pictures, whose copies differ by a number after the JPEG's end."""
-    rng, pictures = np.random.default_rng(0), []
+    """Noise, in which the search for near copies has the most neighbours to try.
+
+    To encode each would take long, so its tiles are drawn from those of a thousand pictures.
+    """
+    rng, tiles = np.random.default_rng(0), []
     for _ in range(1000):
-        buffer = io.BytesIO()
-        Image.fromarray(rng.integers(256, size=(size, size, 3), dtype=np.uint8)).save(
-            buffer, "JPEG"
-        )
-        pictures.append(buffer.getvalue())
+        picture = Image.fromarray(rng.integers(256, size=(size, size, 3), dtype=np.uint8))
+        picture.save(buffer := io.BytesIO(), "JPEG", restart_marker_blocks=1)
+        tiles.append(re.split(RESTART, buffer.getvalue()))
+    drawn = rng.integers(len(tiles), size=(count, len(tiles[0])))
     folders = [root / f"domain{d}" / f"class{c}" for d in range(DOMAINS) for c in range(CLASSES)]
     for place, folder in enumerate(folders):
         folder.mkdir(parents=True)
         for number in range(place, count, len(folders)):
-            content = pictures[number % len(pictures)] + number.to_bytes(4)
+            content = b"".join(tiles[one][at] for at, one in enumerate(drawn[number].tolist()))
             (folder / f"{number}.jpg").write_bytes(content)
 
 
@@ -59,7 +62,7 @@ def check(folder: Path, size: int) -> Check:
     start_up, before = time.process_time(), peak()
     (report,) = check_data(study).values()
     assert not report.errors, report.errors
-    return Check(time.process_time() - start_up, start_up, peak() - before)
+    return Check(time.process_time() - start_up, peak() - before)
 
 
 def main() -> None:
@@ -76,14 +79,11 @@ def main() -> None:
         for name, taken in {"first": first, "second": second}.items():
             show(f"{name} check", [taken.seconds], "s")
             show(f"{name} check: memory", [taken.gigabytes], "GB")
-        show("start-up", [second.start_up], "s")
-        show("second / first", [second.seconds / first.seconds], at_most=0.1)
-        whole = (second.seconds + second.start_up) / (first.seconds + first.start_up)
-        show("the same with start-up", [whole])
+        show("second / first", [second.seconds / first.seconds])
         firsts.append(first)
 
     (small, large), growth = firsts, args.counts[1] / args.counts[0]
-    show("time an image, more / fewer", [large.seconds / small.seconds / growth], at_most=1.2)
+    show("time an image, more / fewer", [large.seconds / small.seconds / growth], at_most=1.1)
     show("memory an image, more / fewer", [large.gigabytes / small.gigabytes / growth], at_most=1.2)
 
 

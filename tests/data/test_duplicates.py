@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from dgbench.harness.core import Dataset, Examples, ImageArray, ImageFiles, Rows, Texts
+from dgbench.harness.data.duplicates.near import pairs_within
 from dgbench.harness.data.duplicates.search import find_copies
 from dgbench.harness.data.inputs.kinds import modality_of
 from dgbench.harness.data.loading import forget_examples, load_examples
@@ -207,3 +208,10 @@ def test_pictures_of_one_pattern_are_no_copies():
     labels = np.resize([0, 1], 100)
     pixels = (patterns[labels] + rng.normal(0, 8, (100, 3, 80, 96))).clip(0, 255).astype(np.uint8)
     assert copies(ImageArray(pixels), labels).tolist() == list(range(100))
+
+
+def test_a_crowd_of_equal_vectors_is_no_set_of_near_copies_and_hides_none():
+    vectors = np.random.default_rng(0).normal(size=(500, 40)).astype(np.float32)
+    vectors[:100], vectors[101:103], vectors[104] = vectors[0], vectors[100], vectors[103] + 0.01
+    pairs = {tuple(sorted(pair)) for pair in pairs_within(vectors, np.ones(500)).T.tolist()}
+    assert pairs == {(100, 101), (100, 102), (101, 102), (103, 104)}

@@ -7,6 +7,7 @@ from scipy.stats import zscore
 from dgbench.harness.core import InputError, Rows
 from dgbench.harness.data.encoding import RowEncoder
 from dgbench.harness.data.inputs.rows import RowInputs
+from dgbench.harness.data.outliers import SAMPLE, ranked
 
 FRAME = pd.DataFrame(
     {
@@ -157,3 +158,27 @@ def test_a_column_of_categories_is_stored_as_one_number_or_as_none():
     encoder = RowEncoder.fit(Rows(frame, standardize=False), TRAIN)
     assert encoder.stored(frame)(TRAIN).shape == (3, 2)
     assert inputs_of(encoder, frame).tolist() == [[1, 0, 1], [0, 1, 3], [0, 0, 2], [0, 0, 2]]
+
+
+@pytest.mark.parametrize("kind", ["normal", "few values", "sorted", "in step with the sample"])
+def test_a_long_columns_quantiles_are_exact(kind):
+    rng, n = np.random.default_rng(0), 10 * SAMPLE
+    values = {
+        "normal": rng.normal(size=n),
+        "few values": rng.integers(3, size=n).astype(float),
+        "sorted": np.arange(n, dtype=float),
+        "in step with the sample": np.arange(n) % 10 + rng.random(n),
+    }[kind]
+    for places in [0], [n // 2 - 1, n // 2], [n * 9 // 10], [n - 1]:
+        assert ranked(values, places).tolist() == np.sort(values)[places].tolist()
+
+
+def test_an_encoder_is_kept_only_for_the_same_rows_and_split():
+    def fill(rows, train):
+        encoded = RowInputs(rows).encode(train, None, False, 1)
+        return encoded.preprocessing["encoder"]["columns"][0]["fill"]
+
+    rows, others = (Rows(pd.DataFrame({"x": np.arange(6.0) * unit})) for unit in (1, 10))
+    early, late = np.arange(3), np.arange(3, 6)
+    asked = (rows, early), (rows, early), (rows, late), (others, late)
+    assert [fill(*one) for one in asked] == [1, 1, 4, 40]

@@ -3,10 +3,16 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from dgbench.datasets.own_data import FeatureTable
 from dgbench.harness.core import Dataset, Examples, ImageArray, ImageFiles, InputError, Rows, Texts
 from dgbench.harness.core.errors import ChangedInput
+from dgbench.harness.core.hashing import digest
+from dgbench.harness.data.check.report import inspect_data
+from dgbench.harness.data.digests import frame_digest
+from dgbench.harness.data.encoding import RowEncoder
 from dgbench.harness.data.loading import (
     example_names,
     fingerprint,
@@ -14,6 +20,7 @@ from dgbench.harness.data.loading import (
     load_examples,
     load_verified,
 )
+from dgbench.harness.readers.tables import threads
 
 TABLE = pd.DataFrame({"domain": ["NA", "007", "007"], "label": [1, 2, 1]}, index=[9, 9, 4])
 ROWS = Rows(pd.DataFrame({"x": [1.0, np.nan, 3.0], "kind": ["a", None, "b"]}))
@@ -183,3 +190,33 @@ def test_a_worker_verifies_each_load_once_and_never_keeps_other_data(
     file.unlink()
     with pytest.raises(ChangedInput):
         value(first)
+
+
+@pytest.mark.parametrize("texts", [["a", None, 'é"\n', "a"], [None] * 3, ["a"], []])
+def test_a_column_of_texts_has_the_digest_of_their_list(texts):
+    frame = pd.DataFrame({"x": pd.Series(texts, dtype=object)})
+    assert frame_digest(frame) == digest([["x", digest(texts)]])
+
+
+def test_threads_change_neither_a_table_nor_what_is_said_of_it(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 8))).add_prefix("x")
+    table.iloc[:30, :5] = -9999
+    table = table.assign(domain=rng.choice(["a", "b"], 300), label=rng.integers(2, size=300))
+    pd.concat([table, table[40:80].assign(x7=0.5)]).to_csv(tmp_path / "good.csv", index=False)
+    table.astype(str).replace("-9999.0", "oops").to_csv(tmp_path / "bad.csv", index=False)
+    good, bad = (FeatureTable(path=tmp_path / f"{name}.csv") for name in ("good", "bad"))
+    monkeypatch.setattr(pa, "cpu_count", lambda: 4)
+
+    def seen():
+        forget_examples()
+        examples = load_examples(good, 0)
+        encoder = RowEncoder.fit(examples.inputs, rows := np.arange(340))
+        encoded = encoder.stored(examples.inputs.frame)(rows).tolist()
+        said = inspect_data(good).warnings, inspect_data(bad).errors
+        assert all(said)
+        return said, fingerprint(good), examples.table["copy_of"].tolist(), encoded
+
+    alone = seen()
+    monkeypatch.setattr(threads, "FEWEST_ROWS", 0)
+    assert seen() == alone

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from dgbench.harness.readers.images.pixel_ranges import range_problem
 from dgbench.harness.readers.locks import file_lease
 
 CHUNK = 256  # how many decoded images wait in memory at most
+PART = 8  # that a thread is given at a time
 
 Viewer = Callable[[str, NDArray[np.uint8]], None]  # is shown each decoded image, with its digest
 
@@ -150,25 +152,28 @@ def _readable_images(
     threads: int,
     viewer: Viewer | None,
 ) -> Iterator[NDArray[np.uint8]]:
+    def read(entry: FileState) -> NDArray[np.uint8] | UnreadableImage:
+        try:
+            image = read_image(entry.path, files.size, files.pixel_range, entry.content)
+        except UnscaledImage:
+            raise  # no fault of the file's, so nothing to remember or to skip
+        except UnreadableImage as error:
+            return error
+        if viewer:
+            viewer(entry.content, image)
+        return image
+
     with ThreadPoolExecutor(threads) as pool, under_way("images decoded", 0, len(entries)) as count:
         for start in range(0, len(entries), CHUNK):
             chunk = entries[start : start + CHUNK]
-            jobs = [
-                pool.submit(read_image, entry.path, files.size, files.pixel_range, entry.content)
-                for entry in chunk
-            ]
-            for count.done, (entry, job) in enumerate(zip(chunk, jobs, strict=True), start):
-                try:
-                    if viewer:
-                        viewer(entry.content, job.result())
-                    yield job.result()
-                    digests.settle(entry, "")
-                except UnscaledImage:
-                    raise  # no fault of the file's, so nothing to remember or to skip
-                except UnreadableImage as error:
-                    digests.settle(entry, error.reason)
-                    if isinstance(error, TruncatedImage) and files.read_truncated:
-                        yield error.pixels
+            parts = (chunk[first : first + PART] for first in range(0, len(chunk), PART))
+            images = [*chain.from_iterable(pool.map(lambda part: [*map(read, part)], parts))]
+            for count.done, (entry, image) in enumerate(zip(chunk, images, strict=True), start):
+                digests.settle(entry, image.reason if isinstance(image, UnreadableImage) else "")
+                if not isinstance(image, UnreadableImage):
+                    yield image
+                elif isinstance(image, TruncatedImage) and files.read_truncated:
+                    yield image.pixels
 
 
 def _usable(files: ImageFiles, digests: FileDigests) -> list[FileState]:

@@ -1,11 +1,14 @@
 """Examples that are far closer to each other than to all others."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from dgbench.harness.core.hashing import random_stream
 from dgbench.harness.core.matches import Indices
+from dgbench.harness.data.coded_table import Mask
+from dgbench.harness.data.duplicates.exact import cell_hashes, first_equal
 
 # More examples than these that lie together are a cluster, and no copies. Rows get the most that
 # a table's size allows, as a patient may have dozens of visits.
@@ -15,7 +18,7 @@ FALSE_SHARE = 0.002  # of the near copies that are found
 AXES = 12  # of the tree, which would look at every example in many more
 SLACK = 2  # the tree may miss a neighbour for one that is up to 1 + SLACK times as far
 SAMPLE = 2000  # examples that the leading axes are found from
-NUMBERS_AT_ONCE = 2**22
+NUMBERS_AT_ONCE = 2**19  # they stay in the CPU's cache
 
 Vectors = NDArray[np.float32]
 Floats = NDArray[np.float64]
@@ -28,21 +31,36 @@ class Neighbourhoods:
         self.count = count
         self.vectors, self.floor = vectors, max(floor, 1e-12)
         self.rng = random_stream(0, "near copies")
-        self.tree = KDTree(self._leading_axes(), 32, compact_nodes=False, balanced_tree=False)
+        self.points = self._leading_axes()
+        # Built again with each leaf's points side by side, which halves a large search's time.
+        self.order: Indices = _tree(self.points).indices
+        self.tree = _tree(self.points[self.order])
 
     def of(self, rows: Indices) -> tuple[Indices, Floats]:
         """Places and distances, both shaped (rows, count), the nearest first."""
-        blocks = -(-len(rows) * self.count * self.vectors.shape[1] // NUMBERS_AT_ONCE)
-        found, distances = zip(*map(self._of_few, np.array_split(rows, blocks)), strict=True)
+        found, distances = zip(*map(self._of_few, self.blocks(rows)), strict=True)
         return np.concatenate(found), np.concatenate(distances)
 
+    def blocks(self, rows: Indices) -> list[Indices]:
+        size = max(NUMBERS_AT_ONCE // (self.count * self.vectors.shape[1]), 1)
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+    def in_crowd(self) -> Mask:
+        """Whose neighbours all equal it, as blank pictures do. The tree would try every pair."""
+        first = first_equal(cell_hashes(pd.DataFrame(self.points, copy=False)).sum(axis=0))
+        is_crowd = np.bincount(first, minlength=len(first)) > self.count
+        for rows in self.blocks(np.flatnonzero(is_crowd[first])):
+            differs = (self.vectors[rows] != self.vectors[first[rows]]).any(axis=1)
+            is_crowd[first[rows[differs]]] = False
+        return is_crowd[first]
+
     def usual_dimension(self) -> float:
-        points = self.tree.data[self.rng.integers(len(self.vectors), size=30)]
+        points = self.points[self.rng.integers(len(self.vectors), size=30)]
         distances = self.tree.query(points, self.count + 1)[0][:, 1:]
         return float(np.median(_dimensions(np.hypot(distances, self.floor))))
 
     def _of_few(self, rows: Indices) -> tuple[Indices, Floats]:
-        found = self.tree.query(self.tree.data[rows], self.count + 1, eps=SLACK)[1]
+        found = self.order[self.tree.query(self.points[rows], self.count + 1, eps=SLACK)[1]]
         gaps = (self.vectors[found] - self.vectors[rows, None]).astype(np.float64)
         distances = np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps) + self.floor**2)
         distances[found == rows[:, None]] = -1
@@ -59,13 +77,21 @@ class Neighbourhoods:
         return np.concatenate([block @ axes for block in np.array_split(self.vectors, 64)])
 
 
+def _tree(points: Floats) -> KDTree:
+    return KDTree(points, 32, compact_nodes=False, balanced_tree=False)
+
+
 def pairs_within(vectors: Vectors, reach: Floats) -> Indices:
     """Places, shaped (2, pairs), that lie within the reach of both and apart from all others."""
-    rows = np.arange(len(vectors))
-    found, distances = Neighbourhoods(vectors).of(rows)
-    ratios = distances[:, :-1] / distances[:, 1:]
-    ratios[distances[:, :-1] > np.minimum(reach[:, None], reach[found[:, :-1]])] = 1
-    return _before_widest_gap(rows, found, ratios)
+    near, pairs = Neighbourhoods(vectors), [np.empty((2, 0), np.int64)]
+    # In the tree's order, so that one row's neighbours are still in the CPU's cache for the next.
+    asked = near.order[((reach > 0) & ~near.in_crowd())[near.order]]
+    for rows in near.blocks(asked):
+        found, distances = near.of(rows)
+        ratios = distances[:, :-1] / distances[:, 1:]
+        ratios[distances[:, :-1] > np.minimum(reach[rows, None], reach[found[:, :-1]])] = 1
+        pairs.append(_before_widest_gap(rows, found, ratios))
+    return np.concatenate(pairs, axis=1)
 
 
 def pairs_beyond_chance(
@@ -80,7 +106,7 @@ def pairs_beyond_chance(
     """
     most = MOST_NEIGHBOURS if len(vectors) < 20_000 else MOST_NEIGHBOURS // 2
     near = Neighbourhoods(vectors, floor, int(np.clip(len(vectors) // 10, NEIGHBOURS, most)))
-    rows = near.tree.indices if rows is None else rows
+    rows = near.order if rows is None else rows
     found, distances = near.of(rows)
     ratios = distances[:, :-1] / distances[:, 1:]
     # A row's own estimate is rough, and only shows that it lies on a line or a plane.

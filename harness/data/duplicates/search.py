@@ -62,5 +62,5 @@ def plausible(pairs: Indices, labels: NDArray[Any]) -> Indices:
 
 def near_pictures(miniatures: list[NDArray[np.uint8]]) -> Indices:
     """Pictures that were resized or saved again."""
-    vectors, contrast = sketches.pictures(np.stack(miniatures))
+    vectors, contrast = sketches.pictures(miniatures)
     return pairs_within(vectors, IMAGE_REACH * contrast)

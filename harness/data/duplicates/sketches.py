@@ -18,7 +18,7 @@ SAMPLE = 5000  # rows that a column's spread is measured on
 FEWEST_VALUES = 20  # of a column of measurements
 WIDEST = 4  # a wild cell counts as so many interquartile ranges from the median
 BUCKETS = 128  # that a text's shingles are hashed into
-TEXTS_AT_ONCE = 2000
+AT_ONCE = 2000  # texts or pictures
 # Letters and digits, and every byte of a character beyond ASCII.
 IS_WRITING = np.array([byte > 127 or chr(byte).isalnum() for byte in range(256)])
 
@@ -30,13 +30,18 @@ def miniature(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(small).reshape(len(image), -1)
 
 
-def pictures(miniatures: NDArray[np.uint8]) -> tuple[Vectors, Floats]:
+def pictures(miniatures: list[NDArray[np.uint8]]) -> tuple[Vectors, Floats]:
     """Each image in grey with its mean colour, and its contrast in the same unit."""
-    grey = miniatures.mean(axis=1, dtype=np.float32)
-    grey -= grey.mean(axis=1, keepdims=True)
-    # Saving again shifts brightness a little, so a colour weighs less than its pixels.
-    colours = miniatures.mean(axis=2, dtype=np.float32) * np.float32(SIDE / 4)
-    return np.hstack([grey, colours]), np.linalg.norm(grey, axis=1).astype(np.float64)
+    vectors = np.empty((len(miniatures), sum(miniatures[0].shape)), np.float32)
+    contrast = np.empty(len(miniatures))
+    for start in range(0, len(miniatures), AT_ONCE):
+        block = np.stack(miniatures[rows := slice(start, start + AT_ONCE)])
+        grey = block.mean(axis=1, dtype=np.float32)
+        grey -= grey.mean(axis=1, keepdims=True)
+        # Saving again shifts brightness a little, so a colour weighs less than its pixels.
+        colours = block.mean(axis=2, dtype=np.float32) * np.float32(SIDE / 4)
+        vectors[rows], contrast[rows] = np.hstack([grey, colours]), np.linalg.norm(grey, axis=1)
+    return vectors, contrast
 
 
 def measured_columns(frame: pd.DataFrame) -> list[Hashable]:
@@ -72,8 +77,8 @@ def _sample(frame: pd.DataFrame) -> pd.DataFrame:
 def shingles(texts: pa.Array) -> Vectors:
     """Unit vectors of each text's runs of eight bytes, whatever its case, spacing and script."""
     vectors = np.empty((len(texts), BUCKETS), np.float32)
-    for start in range(0, len(texts), TEXTS_AT_ONCE):
-        block = pc.utf8_lower(texts[start : start + TEXTS_AT_ONCE])
+    for start in range(0, len(texts), AT_ONCE):
+        block = pc.utf8_lower(texts[start : start + AT_ONCE])
         ends = np.frombuffer(block.buffers()[1], np.int64)[: len(block) + 1]
         written = np.frombuffer(block.buffers()[2], np.uint8)[ends[0] : ends[-1]]
         kept = IS_WRITING[written]

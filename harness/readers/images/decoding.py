@@ -94,6 +94,8 @@ def read_image(
 
 def value_span(stored: bytes) -> Span | None:
     """Of an image with more than 8 bits. None for any other, and for one that cannot be read."""
+    if stored.startswith(JPEG_START):  # Pillow reads only those of 8 bits
+        return None
     try:
         return _span(_deep_values(stored)[0]) if _is_deep(_open(stored)) else None
     except MemoryError:
