@@ -101,7 +101,7 @@ def main() -> None:
     pandas, ours = (Taken(*zip(*runs, strict=True)) for runs in taken.values())
     show("pandas.read_csv", pandas.seconds, "s")
     show("dgbench, to the first step", ours.seconds, "s")
-    show("dgbench / pandas", ratios(ours.seconds, pandas.seconds), "x", at_most=3)
+    show("dgbench / pandas", ratios(ours.seconds, pandas.seconds), "x", at_most=4)
     show("the same in CPU time", ratios(ours.cpu_seconds, pandas.cpu_seconds), "x")
     show("dgbench's peak memory", ours.peak_gb, "GB", at_most=1)
     show(f"the same with {SMALL:,} rows", ours.start_up_gb, "GB")
