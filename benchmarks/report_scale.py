@@ -1,4 +1,4 @@
-"""Time `dgbench report`, as JSON and as the page, on as many trials as DomainBed's published study.
+"""Time `status` and `report`, as JSON and as the page, on as many trials as DomainBed published.
 
     python benchmarks/report_scale.py
 
@@ -19,6 +19,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+from measuring import DGBENCH
 
 from dgbench.harness.core.hashing import digest
 from dgbench.harness.core.index import Candidate, Cell, StudyIndex
@@ -158,11 +159,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         trials = write_study(Store(folder), parser.parse_args().trials)
         size = sum(path.stat().st_size for path in Path(folder).rglob("*.json"))
-        command = [Path(sys.executable).with_name("dgbench"), "report", folder, "--format"]
+        commands = {format: ["report", folder, "--format", format] for format in ("json", "html")}
         outputs, seconds, cpu = {}, {}, {}
-        for format in ("json", "html"):
+        for format, words in (commands | {"status": ["status", folder]}).items():
             start, spent = time.perf_counter(), cpu_seconds()
-            outputs[format] = subprocess.check_output([*command, format])
+            outputs[format] = subprocess.check_output([DGBENCH, *words])
             seconds[format], cpu[format] = time.perf_counter() - start, cpu_seconds() - spent
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -170,6 +171,7 @@ def main() -> None:
     assert any(row["n"] == SEEDS for row in rows if row["domain"] == "pooled")
     counted = sum({(row["dataset"], row["label"]): row["trials"] for row in rows}.values())
     assert counted == trials, f"the report counted {counted} of {trials} trials"
+    assert f"Trials: {trials:,} done".encode() in outputs["status"]
     print(f"{trials:,} trials ({size / 1e6:.0f} MB) as {len(rows):,} rows of JSON")
     for format, output in outputs.items():
         times = f"{seconds[format]:.1f} s, {cpu[format]:.1f} s of CPU time (target: 60)"

@@ -71,6 +71,7 @@ def init(
     output: Annotated[Path, typer.Option(*OUTPUT, help="The file to write.")] = Path("study.yaml"),
 ) -> None:
     """Look at your data, and write a study for it."""
+    _collect_rarely()
     with heartbeat():
         written = harness.init(*paths, label=label, domain=domain, out=output)
     print(printable(f"Wrote {written}. Read it, then: dgbench run {shlex.quote(str(written))}"))
@@ -108,6 +109,8 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if in_process:
         keep_freed_memory()
+    else:
+        _collect_rarely()
     with heartbeat():
         with announced("Loading PyTorch"):
             run_studies = harness.run
@@ -137,6 +140,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="List every trial.")] = False,
 ) -> None:
     """Show a run's progress, its time left, its failures by cause and the leaders so far."""
+    gc.set_threshold(100_000)  # as in `report`
     from dgbench.harness.console.status import as_data, print_status
 
     found = harness.status(folder)
@@ -340,8 +344,6 @@ def predict(
 
 
 def main() -> None:
-    # Full collections find nothing among imported modules, and took a fifth of the imports' time.
-    gc.set_threshold(*gc.get_threshold()[:2], 100)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal shows é as \xe9
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -358,6 +360,11 @@ def main() -> None:
         if end.code == INTERRUPTED:
             printing.say("Interrupted. The same command carries on from here.")
         raise
+
+
+def _collect_rarely() -> None:
+    """Full collections take a fifth of the imports' time. Only trials leave much for them."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
 
 
 def _print_data(reports: dict[str, "DataReport"], everything: bool) -> None:
