@@ -61,7 +61,6 @@ def three_nodes() -> Iterator[Any]:
 
 def command(cluster: Any, out: Path, trials: int, algorithm: str = "random") -> list[str | Path]:
     study = {
-        "name": "many",
         "datasets": [{"name": "slab", "examples": 16}],
         "backbones": [{"name": "mlp", "width": 4}],
         "methods": ["erm"],
