@@ -2,18 +2,17 @@
 
     python benchmarks/tune_overhead.py
 
-Short trials: ERM on Slab through Ray, beside a pool of as many processes that take the same steps
-and evaluations on ready tensors. A few extra trials come first and are not timed: they stand for
-start-up. Stable features are off, since the bare loop has none. Only the study draws its data,
-maps its decision regions, and stores its records and weights.
+ERM on Slab through Ray, beside a pool of as many processes that take the same steps and evaluations
+on ready tensors. A few extra trials come first and are not timed: they stand for start-up. Stable
+features are off, since the bare loop has none. Only the study draws its data, maps its decision
+regions, and stores its records and weights.
 
-Long trials: their own seconds over those of all slots, from the first start to the last finish.
+The share of time in which the slots are within a trial tells Tune's part from the trial's own.
 """
 
 import math
 import multiprocessing
 import os
-import statistics
 from functools import partial
 from typing import Any
 
@@ -34,6 +33,7 @@ from torch.nn.functional import cross_entropy
 
 from dgbench.datasets.slab import Slab
 from dgbench.harness.core import Rows
+from dgbench.harness.core.records import TrialRecord
 
 SLOTS = os.cpu_count() or 1
 BATCH_SIZE = 128
@@ -90,53 +90,38 @@ def bare_trial(parts: Parts, epochs: int, seed: int) -> list[list[float]]:
     return curve
 
 
-def short_trials(trials: int, epochs: int, repeats: int) -> float:
-    """Returns the seconds that an epoch takes in the study."""
-    own_seconds: list[float] = []
-
-    def through_ray() -> float:
-        records = run_study(slab_study(trials + 3 * SLOTS, epochs))
-        own_seconds.append(statistics.median(record.cost.seconds for record in records))
-        return seconds_for_last(trials, records)
-
-    with multiprocessing.get_context("spawn").Pool(SLOTS) as pool:
-        bare = partial(pool.map, partial(bare_trial, slab_parts(), epochs), chunksize=1)
-        bare(range(3 * SLOTS))
-        sides = {"through Ray": through_ray, "bare loops": partial(seconds, bare, range(trials))}
-        times = interleaved(sides, repeats)
-    show_seconds(times | {"a trial, by its own record": own_seconds})
-    show("through Ray / bare loops", ratios(*times.values()), at_most=1.6)
-    return statistics.median(own_seconds) / epochs
-
-
-def busy_share(trials: int, epochs: int) -> tuple[float, float]:
-    """In percent, with a trial's median seconds."""
-    records = run_study(slab_study(trials, epochs))
-    began = min(record.started_at for record in records if record.started_at)
-    ended = max(record.finished_at for record in records if record.finished_at)
-    own = [record.cost.seconds for record in records]
-    return 100 * sum(own) / (SLOTS * (ended - began).total_seconds()), statistics.median(own)
+def busy_share(count: int, records: list[TrialRecord]) -> float:
+    """In percent, while the last `count` trials finished and until the last of them began."""
+    spans = [(r.started_at.timestamp(), r.finished_at.timestamp()) for r in records]
+    began, ended = sorted(end for _, end in spans)[-1 - count], max(spans)[0]
+    within = sum(max(0, min(end, ended) - max(start, began)) for start, end in spans)
+    return 100 * within / (SLOTS * (ended - began))
 
 
 def main() -> None:
     parser = options(__doc__, repeats=2)
-    parser.add_argument("--trials", type=int, default=30, help="short ones")
-    parser.add_argument("--epochs", type=int, default=100, help="of a short trial")
-    parser.add_argument("--long-trials", type=int, default=10 * max(SLOTS, 2), help="0 for none")
-    parser.add_argument("--long-seconds", type=float, default=10, help="roughly, for each")
-    parser.add_argument("--long-repeats", type=int, default=1, help="runs of the long study")
+    parser.add_argument("--trials", type=int, default=30, help="that are timed")
+    parser.add_argument("--epochs", type=int, default=100, help="of a trial")
     args = parser.parse_args()
-
     announce(f"{args.trials} ERM trials of {args.epochs} epochs on Slab, in {SLOTS} slots")
-    epoch_seconds = short_trials(args.trials, args.epochs, args.repeats)
-    if not args.long_trials:
-        return
-    epochs = math.ceil(args.long_seconds / epoch_seconds)
-    announce(f"{args.long_trials} trials of {epochs:,} epochs")
-    runs = [busy_share(args.long_trials, epochs) for _ in range(args.long_repeats)]
-    busy, lengths = zip(*runs, strict=True)
-    show("a trial, by its own record", lengths, "s")
-    show("slots busy", busy, "%", at_least=85)
+    busy: list[float] = []
+
+    def through_ray() -> float:
+        records = run_study(slab_study(args.trials + 3 * SLOTS, args.epochs))
+        busy.append(busy_share(args.trials, records))
+        return seconds_for_last(args.trials, records)
+
+    with multiprocessing.get_context("spawn").Pool(SLOTS) as pool:
+        bare = partial(pool.map, partial(bare_trial, slab_parts(), args.epochs), chunksize=1)
+        bare(range(3 * SLOTS))
+        sides = {
+            "through Ray": through_ray,
+            "bare loops": partial(seconds, bare, range(args.trials)),
+        }
+        times = interleaved(sides, args.repeats)
+    show_seconds(times)
+    show("slots within a trial", busy, "%")
+    show("through Ray / bare loops", ratios(*times.values()), at_most=1.1)
 
 
 if __name__ == "__main__":

@@ -155,7 +155,8 @@ def _run_studies(
             from dgbench.harness.cluster.nodes import usable_hardware
 
             hardware = usable_hardware([study.config.resources for study in studies])
-            plans = plan_for(hardware)
+            if not all(plan.holds_on(hardware) for plan in plans):
+                plans = plan_for(hardware)
         _warn(warning for plan in plans for warning in plan.warnings)
         cells = [cell for plan in plans for cell in plan.cells]
         scheduler = Scheduler(cells, store)

@@ -1,6 +1,6 @@
 """The metric contract: a figure from labels and outputs, with its unit and its direction."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class ModelOutputs:
         return self.kept_probabilities
 
     def __getitem__(self, index: Any) -> Self:
-        arrays: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        arrays = vars(self).values()
         chosen: list[Any] = [None if array is None else array[index] for array in arrays]
         return type(self)(*chosen)
 

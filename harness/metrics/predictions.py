@@ -1,5 +1,6 @@
 """A trial's outputs beside the labels, from which any metric follows."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -40,7 +41,7 @@ class Predictions:
 
     def of(self, part: Part) -> Self:
         names = ("target_20", "target_80") if part == "target" else (part,)
-        return self[np.array([name in names for name in PARTS])[self.part]]
+        return self[np.flatnonzero(np.array([name in names for name in PARTS])[self.part])]
 
     def pooled(self, metric: Metric) -> float | None:
         """None where the metric is undefined. Raises `NotKept` if it needs more than was kept."""
@@ -48,16 +49,18 @@ class Predictions:
 
     def by_domain(self, metric: Metric) -> dict[str, float | None]:
         """As `pooled`, for each domain that has examples here."""
+        if len(self.domains) == 1:  # as a target usually is, so nothing need be sorted or copied
+            return {self.domains[0]: self.pooled(metric)} if len(self) else {}
         return {
             domain: _figure(metric, self.labels[rows], self.outputs[rows])
             for domain, rows in self.rows_by_domain().items()
         }
 
     def rows_by_domain(self) -> dict[str, Indices]:
-        order = np.argsort(self.domain, kind="stable")
-        present, starts = np.unique(self.domain[order], return_index=True)
-        names = (self.domains[domain] for domain in present.tolist())
-        return dict(zip(names, np.split(order, starts)[1:], strict=True))
+        order = self.domain.argsort(kind="stable")
+        ends = itertools.accumulate(np.bincount(self.domain).tolist(), initial=0)
+        spans = enumerate(itertools.pairwise(ends))
+        return {self.domains[d]: order[start:end] for d, (start, end) in spans if start < end}
 
     def bounded(self) -> Self:
         """What is stored: all, or without the probability of every class where those are many."""

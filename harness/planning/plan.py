@@ -121,9 +121,14 @@ class Plan:
     study: Study
     gpus: float
     bfloat16: bool
+    gpu_warnings: list[str]
     cells: list[CellPlan] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # the warnings that a report should carry too
     warnings: list[str] = field(default_factory=list)
+
+    def holds_on(self, hardware: Hardware) -> bool:
+        """Whether planning for that hardware would give the same."""
+        return _use_of(hardware, self.study) == (self.gpus, self.bfloat16, self.gpu_warnings)
 
     def index(self, store: Store) -> StudyIndex:
         cells = [
@@ -140,11 +145,7 @@ def make_plan(
 ) -> Plan:
     """Raises an `InputError` that lists everything that makes the study impossible."""
     config, problems = study.config, Problems(study.document)
-    gpus = config.resources.gpus if config.resources.gpus is not None else float(hardware.has_gpus)
-    bfloat16 = study.earlier.run.bfloat16 if study.earlier else None
-    if bfloat16 is None:
-        bfloat16 = bool(gpus) and hardware.bfloat16
-    plan = Plan(study, gpus, bfloat16)
+    plan = Plan(study, *_use_of(hardware, study))
 
     backbones = ResolvedBackbones(study.backbone_folder)
     for recipe in study.recipes:
@@ -183,11 +184,21 @@ def make_plan(
     plan.warnings = [
         *plan.notes,
         *dict.fromkeys(plan.warnings),
-        *(hardware.gpu_warnings() if config.resources.gpus != 0 else []),
+        *plan.gpu_warnings,
         *(_missing_curves(plan.cells, store) if store else []),
         *(earlier.warnings(planned, seeds) if earlier else unused_settings(study, setups)),
     ]
     return plan
+
+
+def _use_of(hardware: Hardware, study: Study) -> tuple[float, bool, list[str]]:
+    """All that a plan takes from it: a trial's GPUs, whether they get bfloat16, and warnings."""
+    asked = study.config.resources.gpus
+    gpus = asked if asked is not None else float(hardware.has_gpus)
+    bfloat16 = study.earlier.run.bfloat16 if study.earlier else None
+    if bfloat16 is None:
+        bfloat16 = bool(gpus) and hardware.bfloat16
+    return gpus, bfloat16, hardware.gpu_warnings() if asked != 0 else []
 
 
 def _search_rate(
