@@ -1,5 +1,6 @@
 """The adaptive parts of a search. They are given source-validation scores and nothing else."""
 
+import heapq
 import warnings
 from typing import Any
 
@@ -16,6 +17,9 @@ TPE_SETTINGS: dict[str, Any] = {
     "group": False,
     "constant_liar": False,  # it is told of finished trials only
 }
+# A draw costs as much as TPE has scores. Past the most, it keeps the best and the latest: it never
+# imitates more than 25, and it gives old ones little weight anyway.
+MOST_SCORES, BEST_KEPT, LATEST_KEPT = 250, 25, 125
 
 
 def asha_continues(score: float, earlier: list[float], reduction: int) -> bool:
@@ -33,7 +37,13 @@ class Tpe:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._spaces, self._seed = spaces, seed
         self._shapes = {key: _distribution(space) for key, space in sorted(spaces.items())}
-        self._study = optuna.create_study(direction="maximize")
+        self._start([])
+
+    def _start(self, told: list[Any]) -> None:
+        from optuna import create_study
+
+        self._told, self._study = told, create_study(direction="maximize")
+        self._study.add_trials(told)
 
     def tell(self, values: Values, score: float) -> None:
         from optuna.trial import create_trial
@@ -42,6 +52,11 @@ class Tpe:
         if None not in params.values():
             trial = create_trial(params=params, distributions=self._shapes, value=score)
             self._study.add_trial(trial)
+            self._told.append(trial)
+        if len(self._told) > MOST_SCORES:
+            older = range(len(self._told) - LATEST_KEPT)
+            best = heapq.nlargest(BEST_KEPT, older, key=lambda place: self._told[place].value)
+            self._start([self._told[place] for place in sorted(best)] + self._told[-LATEST_KEPT:])
 
     def suggest(self, sample: int) -> Values:
         from optuna.exceptions import ExperimentalWarning

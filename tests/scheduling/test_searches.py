@@ -85,6 +85,15 @@ def test_optuna_moves_towards_high_scores():
     assert abs(np.median([tpe.suggest(sample)["x"] for sample in range(10)]) - 8) < 1
 
 
+def test_a_long_search_remembers_its_best_however_old():
+    tpe, rng = Tpe({"x": Space("uniform", [0, 10])}, 0), np.random.default_rng(0)
+    for x in rng.uniform(7.5, 8.5, 25):
+        tpe.tell({"x": x}, 2)
+    for x in rng.uniform(0, 10, 600):
+        tpe.tell({"x": x}, -x)
+    assert abs(np.median([tpe.suggest(sample)["x"] for sample in range(10)]) - 8) < 0.5
+
+
 def test_a_tpe_that_is_kept_draws_what_one_told_everything_anew_draws():
     spaces = {
         "x": Space("loguniform", [1, 9]),
