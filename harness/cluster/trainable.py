@@ -25,7 +25,10 @@ DEBUGGING = "The record has the traceback. Run with --in-process to debug it."
 
 
 class Worker(tune.Trainable):
-    """Each `step` trains the job that it took last, up to its next rung or to its end."""
+    """Each `step` trains the job that it took last, up to its next rung or to its end.
+
+    A trial's first step only says that it is ready for a job.
+    """
 
     out: str
     claim: str | None
@@ -53,6 +56,9 @@ class Worker(tune.Trainable):
         self.taken: bytes | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        if self.outcomes is not None:
+            self.outcomes.close()
+        self.outcomes = None
         return True
 
     def take(self, job: bytes) -> None:
@@ -60,8 +66,7 @@ class Worker(tune.Trainable):
         self.taken = job
 
     def _begin(self, job: Job) -> None:
-        if self.outcomes is not None:
-            self.outcomes.close()
+        self.reset_config(self.config)
         shape = (job.bank_shards, job.bank_cpus, job.bank_gpus, job.threads)
         self.bank = self.banks.setdefault(shape, ActorBank(*shape, self.plugins))
         self.job, self.outcomes, self.taken = job, self._work(job), None
@@ -78,7 +83,8 @@ class Worker(tune.Trainable):
             raise RuntimeError("This process may no longer be able to use its GPU.")
         if self.taken:
             self._begin(JOBS.validate_json(self.taken))
-        assert self.outcomes is not None
+        if self.outcomes is None:
+            return {}
         with sent_to_driver(self.job.spec.id):
             outcome = next(self.outcomes).advised(DEBUGGING)
         if outcome.failure:

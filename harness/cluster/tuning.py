@@ -136,7 +136,11 @@ class TuneScheduler(FIFOScheduler):
         self.dispatch = dispatch
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        dispatch, job = self.dispatch, self.dispatch.running[trial.trial_id]
+        dispatch = self.dispatch
+        if trial.trial_id in dispatch.waiting:  # its worker is up
+            dispatch.start(trial)
+            return TrialScheduler.CONTINUE
+        job = dispatch.running[trial.trial_id]
         if dispatch.report(job, OUTCOMES.validate_json(result["outcome"])):
             return TrialScheduler.CONTINUE
         del dispatch.running[trial.trial_id]
@@ -146,18 +150,9 @@ class TuneScheduler(FIFOScheduler):
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         # Tune's own choice scans every finished trial at every turn of its loop.
-        oldest = next(iter(self.dispatch.waiting), None)
-        return next((t for t in tune_controller.get_live_trials() if t.trial_id == oldest), None)
-
-
-class SendFirstJob(tune.Callback):
-    def __init__(self, dispatch: Dispatch) -> None:
-        self.dispatch = dispatch
-
-    def on_trial_start(
-        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
-    ) -> None:
-        self.dispatch.start(trial)
+        live = {trial.trial_id: trial for trial in tune_controller.get_live_trials()}
+        in_order = (live[trial_id] for trial_id in self.dispatch.waiting if trial_id in live)
+        return next((trial for trial in in_order if trial.status == Trial.PENDING), None)
 
 
 class StopOnError(tune.Stopper):
@@ -207,7 +202,6 @@ def run_on_tune(
                 storage_path=scratch,
                 verbose=0,
                 stop=StopOnError(dispatch),
-                callbacks=[SendFirstJob(dispatch)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
