@@ -1,4 +1,4 @@
-"""Frozen features: extraction, a trial, a search and memory, each beside what it replaces.
+"""Frozen features: computing them, and a trial on them, each beside a bare loop.
 
     python benchmarks/frozen_features.py
 
@@ -7,12 +7,9 @@
    first portion, and its start-up is given apart.
 2. A whole trial on cached features beside a bare loop with the same layers, steps and evaluations.
    The features are a one-block ViT's, of DINOv2-S's width, because a trial never runs the backbone.
-3. A 20-sample search of one target, beside 20 times a trial that computes its features itself.
-4. The peak memory of a study on few images and on ten times as many, with small_cnn frozen.
 """
 
 import os
-import resource
 import shutil
 import sys
 import time
@@ -25,12 +22,10 @@ import numpy as np
 import torch
 from measuring import (
     announce,
-    in_fresh_process,
     interleaved,
     link_pacs,
     options,
     ratios,
-    run_study,
     scratch,
     seconds,
     show,
@@ -53,10 +48,10 @@ from dgbench.harness.training.feature_sets import BATCHES_PER_PORTION, FeatureSe
 from dgbench.harness.training.trial import run_trial
 
 DINOV2 = "facebook/dinov2-small"
-STEPS, EVAL_EVERY, BATCH, WIDTH, SAMPLES = 500, 50, 32, 256, 20
+STEPS, EVAL_EVERY, BATCH, WIDTH = 500, 50, 32, 256
 
 
-def study(dataset: dict[str, Any], backbone: dict[str, Any], **keys: Any) -> dict[str, Any]:
+def study(dataset: dict[str, Any], backbone: dict[str, Any]) -> dict[str, Any]:
     train = {"steps": STEPS, "eval_every": EVAL_EVERY, "batch_size": BATCH, "optimizer": "adam"}
     return {
         "datasets": [dataset],
@@ -65,7 +60,7 @@ def study(dataset: dict[str, Any], backbone: dict[str, Any], **keys: Any) -> dic
         "train": train,
         "stable_features": False,
         "resources": {"gpus": 0},
-    } | keys
+    }
 
 
 def pacs(root: Path) -> dict[str, Any]:
@@ -162,56 +157,21 @@ def trial(repeats: int) -> None:
     sides = {"trial": partial(seconds, whole_trial), "bare loop": partial(seconds, bare)}
     times = interleaved(sides, repeats)
     show_seconds(times)
-    show("trial / bare", ratios(times["trial"], times["bare loop"]), at_most=1.3)
-
-
-def search(root: Path) -> None:
-    one = study(pacs(root), {"name": DINOV2}, resources={"cpus": usable_cpus(), "gpus": 0})
-    job = first_job(one)
-    features = FeatureSet(job.spec)
-    shutil.rmtree(features.cache.folder, ignore_errors=True)
-    announce(f"A search of {SAMPLES} samples on {len(features.keys)} images, in one process")
-    with scratch() as out:
-        alone = seconds(list, run_trial(job, Store(out), RepresentationBank()))
-    (file,) = features.cache.folder.glob("*.features")
-    before = file.stat().st_size
-    warm = seconds(run_study, one | {"search": {"samples": SAMPLES}}, True)
-    show("a trial that computes its features", [alone], "s")
-    show("the search on cached features", [warm], "s")
-    show("bytes that it added to the cache", [file.stat().st_size - before], at_most=0)
-    show("speed-up, from a warm cache", [SAMPLES * alone / warm], at_least=20)
-    show("speed-up, with its one extraction", [SAMPLES * alone / (alone + warm)])
-
-
-def peak_megabytes(root: Path) -> float:
-    run_study(study(pacs(root), {"name": "small_cnn"}, train={"steps": 10}), in_process=True)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def memory(folder: Path, share: float) -> None:
-    announce("Peak memory of a study from a cold cache")
-    peaks = []
-    for name, part in (("few", share), ("many", 10 * share)):
-        count = link_pacs(folder / name, part)
-        peaks.append(in_fresh_process(peak_megabytes, folder / name))
-        show(f"{count} images", peaks[-1:], "MB")
-    show("many / few", [peaks[1] / peaks[0]], at_most=1.1)
+    show("trial / bare", ratios(times["trial"], times["bare loop"]), at_most=1.1)
 
 
 def main() -> None:
-    parser = options(__doc__, repeats=2)
+    parser = options(__doc__, repeats=1)
     parser.add_argument("--share", type=float, default=0.03, help="of PACS")
-    parser.add_argument("--only", choices=["extraction", "trial", "search", "memory"])
+    parser.add_argument("--only", choices=["extraction", "trial"])
     args = parser.parse_args()
     keep_freed_memory()  # for both sides
     with scratch() as folder:
         os.environ["DGBENCH_CACHE"] = str(folder / "cache")
         link_pacs(folder / "pacs", args.share)
         measures = {
-            "memory": partial(memory, folder, args.share),  # first: a child inherits the peak
             "extraction": partial(extraction, folder / "pacs", args.repeats),
-            "trial": partial(trial, 3 * args.repeats),
-            "search": partial(search, folder / "pacs"),
+            "trial": partial(trial, 9 * args.repeats),
         }
         for name, measure in measures.items():
             if args.only in (None, name):

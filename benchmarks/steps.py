@@ -28,6 +28,7 @@ from dgbench.harness.planning.hardware import this_machine
 from dgbench.harness.planning.plan import make_plan
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.results.store import Store
+from dgbench.harness.training.allocator import keep_freed_memory
 from dgbench.harness.training.assembly import build_loop
 from dgbench.harness.training.batches import Batches
 from dgbench.harness.training.loop import Loop
@@ -37,11 +38,10 @@ TARGET = 1.15
 ENDLESS = 10**6  # steps, so that no evaluation falls among the timed ones
 
 
-def trial_loop(config: dict[str, Any], preparation: bool = False) -> Loop:
+def trial_loop(config: dict[str, Any]) -> Loop:
     study = read_study(config)
     (cell,) = make_plan(study, load_scenarios(study)[0], this_machine()).cells
-    spec = cell.draws[0].trial
-    job = cell.job(spec.preparation if preparation and spec.preparation else spec)
+    job = cell.job(cell.draws[0].trial)
     with scratch() as out:
         return build_loop(job, new_record(job), Store(out), RepresentationBank())
 
@@ -110,6 +110,7 @@ def main() -> None:
     parser.add_argument("--resnet-steps", type=int, default=1, help="in a repeat")
     parser.add_argument("--image-size", type=int, default=112, help="for ResNet-18")
     args = parser.parse_args()
+    keep_freed_memory()  # for both sides
     enlarged = {"image_size": args.image_size, "augment": {"crop": 0.7, "flip": True}}
     cases = [("small_cnn", {}, 32, args.cnn_steps), ("resnet18", enlarged, 16, args.resnet_steps)]
 
