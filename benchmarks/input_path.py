@@ -12,6 +12,7 @@ each gives bytes: that is all that dgbench's host does for a GPU, but for pinnin
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,6 @@ from measuring import (
     link_pacs,
     options,
     scratch,
-    seconds,
     show,
 )
 from torch import Tensor
@@ -73,7 +73,11 @@ def rates(root: Path, cores: list[int], count: int, repeats: int) -> dict[str, l
     keep_freed_memory()  # for both sides
     os.environ["DGBENCH_CACHE_GB"] = "0"
     files: Any = load_examples(ImageFolder(root=root, image_size=SIZE), 0).inputs
-    batches = list(np.random.default_rng(0).integers(len(files.paths), size=(count, BATCH)))
+
+    def draw(n_batches: int) -> list[Any]:
+        return list(np.random.default_rng(0).integers(len(files.paths), size=(n_batches, BATCH)))
+
+    batches = draw(count)
     generator, normalize = torch.Generator(), Normalize(MEAN, STD, 3)
 
     def theirs(steps: list[Any]) -> Epoch:
@@ -91,12 +95,14 @@ def rates(root: Path, cores: list[int], count: int, repeats: int) -> dict[str, l
         inputs = open_inputs(files, batches[0], Backbone(name="small_cnn"), torch.device("cpu"))
         assert bool(inputs.bytes_each) == cached
         if not augmented:
-            return partial(ahead, inputs.gather, batches)
+            # One pass over cached bytes would be too short to time.
+            return partial(ahead, inputs.gather, draw(100 * count) if cached else batches)
         stream = partial(inputs.stream, np.concatenate(batches), [BATCH] * count)
         return lambda: (normalize(augment(inputs.convert(x), AUGMENT, generator)) for x in stream())
 
     def rate(epoch: Epoch) -> float:
-        return count * BATCH / seconds(lambda: sum(map(len, epoch()))) / len(cores)
+        began = time.perf_counter()
+        return sum(map(len, epoch())) / (time.perf_counter() - began) / len(cores)
 
     with scratch() as cache:
         os.environ["DGBENCH_CACHE"] = str(cache)
@@ -125,10 +131,12 @@ def main() -> None:
             link_pacs(folder / "pacs", args.share)
         root = args.folder or folder / "pacs"
         for cores in dict.fromkeys([(every[0],), tuple(every)]):
-            announce(f"Images a second for each of {len(cores)} cores, in batches of {BATCH}")
+            announce(
+                f"Thousands of images a second a core, on {len(cores)}, in batches of {BATCH}"
+            )
             found = in_fresh_process(rates, root, cores, args.batches * len(cores), args.repeats)
             for name, values in found.items():
-                show(name, values)
+                show(name, [value / 1000 for value in values])
     announce(f"Cores for {WANTED:,} images a second, at the last of those rates")
     for name in ("DataLoader, augmented", "uncached, bytes", "cached, bytes"):
         show(name, [math.ceil(10 * WANTED / median(found[name])) / 10])

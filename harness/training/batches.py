@@ -46,11 +46,12 @@ class Batches:
         present = plan >= 0
         examples, sizes = plan[present], present.sum(axis=(1, 2)).tolist()
         index, labels, domains = (
-            to_device(values, task.device).split(sizes)
+            to_device(values, task.device).split_with_sizes(sizes)
             for values in (examples, task.y[examples], task.train.domains[examples])
         )
-        places = present.reshape(len(plan), -1).cumsum(axis=1).reshape(plan.shape) - 1
-        cells = to_device(np.where(present, places, -1), task.device)
+        if len(examples) < plan.size:
+            places = present.reshape(len(plan), -1).cumsum(axis=1).reshape(plan.shape) - 1
+            cells = to_device(np.where(present, places, -1), task.device)
         if inputs.views:
             views = rng.integers(1, inputs.views + 1, whole_plan.shape)[skip:][present]
             examples = examples + views * len(inputs)
