@@ -131,9 +131,7 @@ def main() -> None:
             link_pacs(folder / "pacs", args.share)
         root = args.folder or folder / "pacs"
         for cores in dict.fromkeys([(every[0],), tuple(every)]):
-            announce(
-                f"Thousands of images a second a core, on {len(cores)}, in batches of {BATCH}"
-            )
+            announce(f"Thousands of images a second a core, on {len(cores)}, in batches of {BATCH}")
             found = in_fresh_process(rates, root, cores, args.batches * len(cores), args.repeats)
             for name, values in found.items():
                 show(name, [value / 1000 for value in values])
