@@ -143,7 +143,7 @@ def example_names(examples: Examples) -> "pd.Series[str]":
     shared = os.path.commonprefix([*pc.min_max(texts).as_py().values()])  # noqa: RUF071
     folders = shared[: shared.rfind(os.sep) + 1] if Path(shared).is_absolute() else ""
     texts = pc.binary_replace_slice(texts, 0, len(folders.encode()), "")
-    names = texts.to_pandas().set_axis(names.index).rename("example")
+    names = pd.Series(texts.to_pandas().array, names.index, name="example")
     if not _count_up(texts) and (again := names.duplicated()).any():  # a list may name a file twice
         names[again] += " #" + (names.groupby(names).cumcount()[again] + 1).astype(str)
     return names

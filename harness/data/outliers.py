@@ -72,7 +72,7 @@ def reach(distances: Values, middle: float) -> float:
     Values at the median have no say, or a column that is mostly 0 would have no other ordinary
     value. It is 0 for a column that is constant but for rounding.
     """
-    count, least = len(distances), np.count_nonzero(distances <= ROUNDING * abs(middle))
+    count, least = len(distances), int(np.count_nonzero(distances <= ROUNDING * abs(middle)))
     if least == count:
         return 0.0
     (typical,) = ranked(distances, [least + (count - least - 1) // 2])
@@ -95,7 +95,7 @@ def ranked(known: Values, places: list[int]) -> Values:
         between, count = known.compress((known <= high) ^ is_below), np.count_nonzero(is_below)
         if count <= places[0] and places[-1] < count + len(between):
             known, below = between, int(count)
-    wanted = np.array(places) - below
+    wanted = [place - below for place in places]
     return np.partition(known, wanted)[wanted]
 
 

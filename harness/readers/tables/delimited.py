@@ -4,7 +4,7 @@ import contextlib
 import csv
 import itertools
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,16 +22,18 @@ HEADER_SEARCH = 30  # lines
 NO_HEADER = "If the file has no header, name its columns in order with `columns`."
 UNUSED_DELIMITER, UNUSED_QUOTE = "\x1f", "\x1e"
 
+Body: TypeAlias = bytes | bytearray
+
 
 def read_delimited(
     source: TableSource, format: TableFormat, wanted: WantedColumns
 ) -> tuple[pd.DataFrame, str]:
     """The cells as text under their columns' keys, with lines as the index; and the delimiter."""
-    body = bytearray()  # it grows, and loses its header, without being copied
+    content = bytearray()  # it grows, and loses its header, without being copied
     for block in source.text(format.encoding):
-        body += block.encode()
+        content += block.encode()
     most = format.skip_rows + HEADER_SEARCH
-    head = [line[0] for line in itertools.islice(re.finditer(rb".*\n|.+", body), most)]
+    head = [line[0] for line in itertools.islice(re.finditer(rb".*\n|.+", content), most)]
     searched = [line.decode() for line in head[format.skip_rows :]]
     if not (found := _find_header(searched, format, wanted)):
         raise InputError(f"{source.name} has no rows.")
@@ -39,7 +41,9 @@ def read_delimited(
     wanted.places(header, source.name, "" if format.columns else NO_HEADER)
 
     above, keys = head[: format.skip_rows + start], wanted.keys(header)
-    del body[: sum(map(len, above))]
+    del content[: sum(map(len, above))]
+    body: Body = content
+    del content
     first_line = len(above) + 1
     quote = '"' if format.quoted is not False and b'"' in body else UNUSED_QUOTE
     if delimiter == " " and (paths := format.column_of_paths()) in keys:
@@ -119,14 +123,14 @@ def _first_row(head: list[str], place: int, delimiter: str, quoted: bool) -> tup
     return next(csv.reader([head[place]], **dialect)), place + 1
 
 
-def _with_quoted_paths(body: bytes, place: int, width: int, quote: str) -> bytes:
+def _with_quoted_paths(body: Body, place: int, width: int, quote: str) -> bytes:
     """In "Alarm Clock/1.jpg 0", what the other columns leave over is the path."""
     line = rf"(?m)^( *(?:\S+ +){{{place}}})([^\s{quote}][^\n{quote}]*? [^\n{quote}]*?\S)"
     after = rf"((?: +\S+){{{width - place - 1}}}) *$"
     return re.sub(line + after, rf"\1{quote}\2{quote}\3", body.decode()).encode()
 
 
-def _tidied(body: bytes, delimiter: str, quote: str, name: str, line: int) -> tuple[bytes, str]:
+def _tidied(body: Body, delimiter: str, quote: str, name: str, line: int) -> tuple[Body, str]:
     """With a separator that Arrow takes. It would silently mend an open quotation mark."""
     is_plain = delimiter.isascii() and delimiter not in ' "\r\n'
     if is_plain and quote == UNUSED_QUOTE:
@@ -149,7 +153,7 @@ def _tidied(body: bytes, delimiter: str, quote: str, name: str, line: int) -> tu
     return tidy.replace(f"{UNUSED_DELIMITER}\n", "\n").encode(), UNUSED_DELIMITER
 
 
-def _cells(body: bytes, width: int, separator: str, quote: str) -> tuple[pa.Table, NDArray[Any]]:
+def _cells(body: Body, width: int, separator: str, quote: str) -> tuple[pa.Table, NDArray[Any]]:
     """Every row, filled up or cut to `width`, and how many cells it has but for spare ones."""
     schema = pa.schema((str(place), pa.string()) for place in range(width))
     odd: list[pyarrow.csv.InvalidRow] = []
