@@ -22,7 +22,7 @@ def start(folder: str, cpus: int) -> str:
         setattr(Node, unused, lambda *_, **__: None)
     # Ray heeds a container's quota, but not the affinity that Slurm sets.
     quota = int(get_num_cpus(override_docker_cpu_warning=True))
-    context = ray.init(
+    ray.init(
         address="local",
         num_cpus=max(1, min(quota, cpus)),
         include_dashboard=False,
@@ -32,7 +32,7 @@ def start(folder: str, cpus: int) -> str:
         # Tune gives its workers an environment, and so never uses one that was started ahead.
         _system_config={"enable_worker_prestart": False, "prestart_worker_first_driver": False},
     )
-    return str(context["gcs_address"])
+    return str(ray.get_runtime_context().gcs_address)
 
 
 def end_with_driver(folder: str) -> None:

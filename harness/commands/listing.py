@@ -26,12 +26,13 @@ def list_available(kind: str) -> pd.DataFrame:
         found = {name: Declaration(file.read_text("utf-8").lstrip("# ")) for name, file in files}
     elif kind == "backbones":
         found = _backbones()
-    else:
-        registry = {"methods": METHODS, "datasets": DATASETS, "metrics": METRICS}[kind]
-        found = declarations(METHODS) if kind == "methods" else {}
-        names = registry.imported() if kind == "methods" else registry.names()
-        found |= {name: _declared(registry.classes[name]) for name in names}
+    elif kind == "methods":
+        found = declarations(METHODS)
+        found |= {name: _declared(METHODS.classes[name]) for name in METHODS.imported()}
         found = dict(sorted(found.items()))
+    else:
+        registry = DATASETS if kind == "datasets" else METRICS
+        found = {name: _declared(registry.classes[name]) for name in registry.names()}
     rows = [(name, one.doc.partition("\n")[0]) for name, one in found.items()]
     listed = pd.DataFrame(rows, columns=["name", "description"])
     if kind in ("methods", "metrics"):

@@ -50,8 +50,9 @@ def leaders(cells: Sequence[Cell], entries: Mapping[str, Entry]) -> pd.DataFrame
 def _ranked(cells: list[Cell], entries: Mapping[str, Entry]) -> Iterator[tuple[Any, ...]]:
     metric, by_label = cells[0].metrics[0], group_by(cells, lambda cell: cell.label)
     rows = {label: dict(_chosen(own, entries, metric)) for label, own in by_label.items()}
-    shared = set(max(rows.values(), key=len))
-    for by_target in sorted(rows.values(), key=len, reverse=True):
+    fullest_first = sorted(rows.values(), key=len, reverse=True)
+    shared = set(fullest_first[0])
+    for by_target in fullest_first:
         shared = (shared & by_target.keys()) or shared
     ranked = []
     for label, by_target in rows.items():
