@@ -73,11 +73,14 @@ def _decode_elsewhere(arguments: tuple[Any, ...]) -> NDArray[np.uint8]:
 class _Decoder:
     def __init__(self) -> None:
         self.connection, theirs = socket.socketpair()
+        for end in (self.connection, theirs):
+            end.setblocking(True)  # whatever default timeout a user's downloads have set
+        path = os.pathsep.join(map(str, sys.path))
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=theirs.fileno(),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
+                env=os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is the parent's to handle
             )
         self.answers = self.connection.makefile("rb")

@@ -51,12 +51,19 @@ def test_a_killed_process_fails_one_batch_and_is_replaced(images):
     assert np.array_equal(decode_files(*images, ROWS, 2), TRUTH[ROWS])
 
 
-def test_processes_import_no_torch_rerun_no_script_and_end_with_a_killed_parent(images, tmp_path):
+@pytest.mark.parametrize(
+    "habit", ["", "sys.path.append(pathlib.Path('mine'))", "socket.setdefaulttimeout(30)"]
+)
+def test_processes_import_no_torch_rerun_no_script_and_end_with_a_killed_parent(
+    images, tmp_path, habit
+):
     (script := tmp_path / "unguarded.py").write_text(f"""if True:
-        import os, sys
+        import os, pathlib, socket, sys
+        {habit}
         from dgbench.harness.core.dataset import ImageFiles
         from dgbench.harness.data.cache.decoders import decode_files
         files = ImageFiles({list(map(str, images[0].paths))}, 8)
+        decode_files(files, {images[1]}, range(20), 2)
         print(len(decode_files(files, {images[1]}, range(20), 2)), "torch" in sys.modules)
         sys.stdout.flush()
         os.kill(os.getpid(), 9)
