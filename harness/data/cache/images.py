@@ -1,6 +1,7 @@
 """Image files as arrays: decoded once per machine into a shared cache, or streamed."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -15,7 +16,7 @@ from dgbench.harness.core.errors import InputError
 from dgbench.harness.data.cache import pixels as pixel_cache
 from dgbench.harness.data.cache.decoders import decode_files
 from dgbench.harness.data.cache.file_digests import FileDigests, FileState
-from dgbench.harness.data.cache.pixels import CachedSet
+from dgbench.harness.data.cache.pixels import CachedSet, MappedSet
 from dgbench.harness.data.messages import listed, shortened
 from dgbench.harness.readers.images.decoding import (
     TRUNCATED,
@@ -34,6 +35,7 @@ PART = 8  # that a thread is given at a time
 Viewer = Callable[[str, NDArray[np.uint8]], None]  # is shown each decoded image, with its digest
 
 log = logging.getLogger("dgbench")
+_repairing = threading.Lock()  # several threads load a trial's batches
 
 
 class ImageSource:
@@ -63,14 +65,21 @@ class ImageSource:
         return decode_files(self.files, self.contents, list(indices), self.threads)
 
     def _sound_pixels(self, indices: NDArray[np.integer[Any]]) -> NDArray[np.uint8] | None:
-        if self._cached is not None and not self._cached.is_sound(indices):
-            damaged = CachedSet(self.files, self.contents)
-            log.warning("%s is damaged, so its images are decoded again.", damaged.file)
-            damaged.discard()
-            _decode_unchanged(self.files, self.contents, self.threads)
-            fresh = damaged.open()
-            self._cached = fresh if fresh is not None and fresh.is_sound(indices) else None
-        return None if self._cached is None else self._cached.pixels
+        while (cached := self._cached) is not None:
+            if cached.is_sound(indices):
+                return cached.pixels
+            with _repairing:
+                if self._cached is cached:  # or another thread has repaired it meanwhile
+                    self._cached = self._repaired(indices)
+        return None
+
+    def _repaired(self, indices: NDArray[np.integer[Any]]) -> MappedSet | None:
+        damaged = CachedSet(self.files, self.contents)
+        log.warning("%s is damaged, so its images are decoded again.", damaged.file)
+        damaged.discard()
+        _decode_unchanged(self.files, self.contents, self.threads)
+        fresh = damaged.open()
+        return fresh if fresh is not None and fresh.is_sound(indices) else None
 
 
 def open_images(files: ImageFiles, threads: int) -> ImageSource:

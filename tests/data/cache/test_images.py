@@ -1,5 +1,6 @@
 import errno
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -133,6 +134,22 @@ def test_a_damaged_cache_is_found_and_made_again(files, truth, cache, work, dama
     file.write_bytes(sound[:20] + bytes(8) + sound[28:])
     assert np.array_equal(open_images(files, 1)[:], truth)
     assert file.read_bytes() == sound and len(work["decoded"]) == 20
+
+
+def test_threads_that_find_damage_together_repair_it_once(
+    files, truth, cache, work, monkeypatch, caplog
+):
+    source, both = open_images(files, 1), threading.Barrier(2, timeout=60)
+    (file,) = cache.rglob("*.pixels")
+    with file.open("r+b") as stream:
+        stream.write(bytes(8))
+    is_sound = source._cached.is_sound
+    monkeypatch.setattr(source._cached, "is_sound", lambda i: (is_sound(i), both.wait())[0])
+    with ThreadPoolExecutor(2) as loaders:
+        first, second = loaders.map(source.__getitem__, [np.array([0, 1]), np.array([2, 0])])
+    assert np.array_equal(first, truth[[0, 1]]) and np.array_equal(second, truth[[2, 0]])
+    assert caplog.text.count("is damaged") == 1
+    assert source.is_cached and len(work["decoded"]) == 20
 
 
 @pytest.fixture
