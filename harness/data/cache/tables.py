@@ -32,6 +32,8 @@ from dgbench.harness.readers.locks import file_lease
 FEWEST_BYTES = 2**20  # of a dataset's files; fewer are as quickly read
 SHARE = 0.1  # of the cache's budget
 KEPT_SECONDS = 7 * 86_400  # since it was last used
+# A plugin's columns and options may be more than Arrow and JSON can hold, or give back.
+UNFIT = pa.ArrowException, TypeError, ValueError, OverflowError
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,9 @@ class CachedTable:
         body = content[: max(len(content) - 4, 0)]
         if self._checksum(body) != content[len(body) :].to_pybytes():
             return None
-        stored = pa.ipc.open_file(body).read_all()
-        about = json.loads(stored.schema.metadata[b"about"])
-        both, width = stored.to_pandas(split_blocks=True), len(about["table"])
-        table = both.iloc[:, :width].set_axis(about["table"], axis=1)
-        frame = both.iloc[:, width:].set_axis(about["frame"], axis=1)
-        kind: Any = Rows if about["kind"] == Rows.kind else Texts
-        return Examples(table, kind(frame, **about["options"]), about["warnings"])
+        with contextlib.suppress(*UNFIT):
+            return _from_arrow(pa.ipc.open_file(body).read_all())
+        return None
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[bool]:
@@ -88,8 +86,7 @@ class CachedTable:
             yield is_first
 
     def store(self, examples: Examples) -> None:
-        # A plugin's columns and options may be more than Arrow and JSON can hold.
-        with contextlib.suppress(OSError, pa.ArrowException, TypeError, ValueError):
+        with contextlib.suppress(OSError, *UNFIT):
             stored = _as_arrow(examples)
             if not _make_room(self.file.parent, stored.nbytes):
                 return
@@ -127,6 +124,15 @@ def _as_arrow(examples: Examples) -> pa.Table:
         columns, [*map(str, range(len(columns)))], metadata={"about": json.dumps(about)}
     )
     return stored.combine_chunks()
+
+
+def _from_arrow(stored: pa.Table) -> Examples:
+    about = json.loads(stored.schema.metadata[b"about"])
+    both, width = stored.to_pandas(split_blocks=True), len(about["table"])
+    table = both.iloc[:, :width].set_axis(about["table"], axis=1)
+    frame = both.iloc[:, width:].set_axis(about["frame"], axis=1)
+    kind: Any = Rows if about["kind"] == Rows.kind else Texts
+    return Examples(table, kind(frame, **about["options"]), about["warnings"])
 
 
 def _column(values: "pd.Series[Any]") -> pa.Array:

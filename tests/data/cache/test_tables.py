@@ -9,7 +9,7 @@ import pytest
 
 from dgbench.datasets.embeddings import Embeddings
 from dgbench.datasets.own_data import FeatureTable, TextTable
-from dgbench.harness.core import Examples
+from dgbench.harness.core import Dataset, Examples, Rows
 from dgbench.harness.core.errors import ChangedInput
 from dgbench.harness.data.cache import tables
 from dgbench.harness.data.loading import fingerprint, forget_examples, load_examples, load_verified
@@ -88,6 +88,30 @@ def test_what_is_mapped_is_what_was_read(tmp_path, monkeypatch, kind):
         for e in (mapped, read)
     ]
     assert (options[0], mapped.warnings) == (options[1], read.warnings)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut([1, 2, 3, 4], 2),
+        [2**70, 1, 2, 3],
+        [1, "a", 2.0, None],
+        np.array([3, 1, 7, 2], object),
+    ],
+    ids=["bins", "long numbers", "mixed", "numbers as categories"],
+)
+def test_a_column_that_arrow_does_not_give_back_is_read_by_each_worker(tmp_path, column):
+    frame = pd.DataFrame({"x": column})
+
+    class Own(Dataset):
+        def table_files(self):
+            return [tmp_path]
+
+        def load(self, seed):
+            return Examples(pd.DataFrame({"domain": [*"aabb"], "label": [*"xyxy"]}), Rows(frame))
+
+    for _ in range(2):
+        pd.testing.assert_frame_equal(as_worker(Own()).inputs.frame, frame)
 
 
 def test_a_changed_file_or_setting_never_gets_the_stored_rows(tmp_path):
