@@ -56,7 +56,8 @@ def check(name, method, data, **train):
     if "phase1" in METHODS[method].Settings.model_fields:
         entry["phase1"] = {"epochs": 2, "rematch_every": 1, "keep": "best"}
     study = {"datasets": [dataset], "backbones": [backbone], "methods": [entry]}
-    more = {"train": TRAIN | train, "resources": {"gpus": 1}, "retries": 0, "diagnostics": True}
+    resources = {"gpus": 1, "cpus": 1}  # or it takes more threads, and this device sums by them
+    more = {"train": TRAIN | train, "resources": resources, "retries": 0, "diagnostics": True}
     more["search"] = {"samples": METHODS[method].needs(METHODS[method].Settings()).trials}
     store = Store(run(study | more, out=FOLDER / name, in_process=True).out)
     for role in ("preparation", "trial"):
