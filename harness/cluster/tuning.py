@@ -120,11 +120,9 @@ class TuneSearcher(Searcher):
         return self.FINISHED if self.dispatch.scheduler.finished or self.dispatch.error else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        dispatch = self.dispatch
         # A worker that dies as it starts counts against a job too, or there would be no end.
-        job = dispatch.running.pop(trial_id, None) or dispatch.waiting.pop(trial_id, None)
-        if error and job:
-            dispatch.report(job, JobOutcome("failed", failure=WORKER_LOST))
+        if error and (job := self.dispatch.waiting.pop(trial_id, None)):
+            self.dispatch.report(job, JobOutcome("failed", failure=WORKER_LOST))
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         pass
@@ -140,13 +138,19 @@ class TuneScheduler(FIFOScheduler):
         if trial.trial_id in dispatch.waiting:  # its worker is up
             dispatch.start(trial)
             return TrialScheduler.CONTINUE
-        job = dispatch.running[trial.trial_id]
+        if not (job := dispatch.running.get(trial.trial_id)):  # preempted as it was being replaced
+            return TrialScheduler.STOP
         if dispatch.report(job, OUTCOMES.validate_json(result["outcome"])):
             return TrialScheduler.CONTINUE
         del dispatch.running[trial.trial_id]
         # A spoilt worker ends itself at its next step. One that is stopped would be used again.
         goes_on = result["is_spoilt"] or dispatch.hand_on(trial, job)
         return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
+        """After a preemption Tune gives the trial a new worker. Any other error ends it next."""
+        if job := self.dispatch.running.pop(trial.trial_id, None):
+            self.dispatch.waiting[trial.trial_id] = job
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         # Tune's own choice scans every finished trial at every turn of its loop.

@@ -1,12 +1,24 @@
 """Workers, match actors and nodes that die, and trials that fail."""
 
 import json
+import sys
 
 import pytest
 
 from dgbench.harness import status
 
 pytestmark = pytest.mark.ray
+
+# A cloud's notice that it takes a node back, with a deadline that has passed.
+PREEMPT = """
+import sys
+from ray._raylet import GcsClient
+from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
+gcs = GcsClient(address=sys.argv[1])
+for node in gcs.get_all_node_info().values():
+    if node.node_name == sys.argv[2] and node.state == node.ALIVE:
+        assert gcs.drain_node(node.node_id.hex(), DRAIN_NODE_REASON_PREEMPTION, "spot", 1)[0]
+"""
 
 
 def test_phase_1_outlives_its_worker_its_match_actor_and_its_node(lab, cluster, assert_undisturbed):
@@ -57,6 +69,18 @@ def test_a_search_outlives_a_node_and_then_its_driver_and_uses_a_new_node(
     driver.ends()
     assert_undisturbed(lab.out)
     assert finished and all(record in lab.records() for record in finished)
+
+
+def test_a_node_that_is_preempted_costs_no_retry(lab, cluster):
+    lab.gates.close("witness")
+    study = {"methods": ["witness"], "seeds": 1, "stable_features": False, "retries": 0}
+    driver = cluster.run(lab, study=study)
+    lost, _ = cluster.find(lab.gates.reached("witness", driver)[0])
+    lab.start(sys.executable, "-c", PREEMPT, cluster.address, lost, **cluster.shared).ends()
+    cluster.remove(lost)
+    lab.gates.open("witness")
+    driver.ends()
+    assert [record.state for record in lab.records()] == ["done"]
 
 
 def test_trials_give_way_when_the_node_of_their_banks_is_lost(lab, cluster, assert_undisturbed):
