@@ -35,16 +35,19 @@ def start(folder: str, cpus: int) -> str:
     return str(ray.get_runtime_context().gcs_address)
 
 
-def end_with_driver(folder: str) -> None:
+def end_with_driver(line: int, folder: str) -> None:
     try:
-        os.read(0, 1)
+        os.read(line, 1)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os.killpg(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    watcher = threading.Thread(target=end_with_driver, args=[sys.argv[1]], daemon=True)
+    # Workers inherit standard input, and a trial that read the socket would wait for ever.
+    line = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    watcher = threading.Thread(target=end_with_driver, args=[line, sys.argv[1]], daemon=True)
     watcher.start()
-    os.write(0, f"{start(sys.argv[1], int(sys.argv[2]))}\n".encode())
+    os.write(line, f"{start(sys.argv[1], int(sys.argv[2]))}\n".encode())
     watcher.join()

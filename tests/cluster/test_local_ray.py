@@ -38,6 +38,13 @@ for algorithm in ("random", "optuna"):
 assert not [name for name in os.environ.keys() - before.keys() if "RAY_AUTH" in name]
 assert os.environ["HOME"] == before["HOME"]
 """
+READS_INPUT = """
+import sys
+from dgbench.harness.cluster.session import local_ray
+with local_ray():
+    import ray
+    print(repr(ray.get(ray.remote(lambda: sys.stdin.read()).remote())))
+"""
 ON_ONE_CORE = """
 import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
@@ -159,6 +166,10 @@ def test_a_second_run_needs_no_ray_and_prints_the_same(watched, tmp_path):
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_it_counts_only_the_cores_that_it_may_use(lab):
     assert lab.start(sys.executable, "-c", ON_ONE_CORE).ends().stdout == "1.0\n"
+
+
+def test_a_trial_that_asks_a_question_does_not_wait_for_an_answer(lab):
+    assert lab.start(sys.executable, "-c", READS_INPUT).ends().stdout == "''\n"
 
 
 def test_one_process_runs_asha_and_then_optuna(lab):
