@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dgbench.harness.config.spaces import Values
 from dgbench.harness.core.jobs import JobOutcome
 from dgbench.harness.core.records import UNDEFINED_SCORE, State
 from dgbench.harness.planning.plan import CellPlan, Draw
@@ -20,7 +19,7 @@ class CellSearch:
     open: set[str] = field(default_factory=set)  # its unsettled trials
     rungs: defaultdict[int, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
     awaits_winner: bool = False
-    untold: list[tuple[Values, float]] = field(default_factory=list)  # scores that are new to TPE
+    _untold: list[Draw] = field(default_factory=list)  # whose scores TPE lacks
     _tpe: Tpe | None = None
 
     @property
@@ -51,11 +50,18 @@ class CellSearch:
         ends = ((settled.get(draw.trial.id), draw) for draw in self.draws)
         return [(search_score(end), draw) for end, draw in ends if end and end.state == state]
 
-    def informed_draw(self) -> Draw:
+    def add(self, draw: Draw) -> None:
+        self.draws.append(draw)
+        self._untold.append(draw)
+
+    def informed_draw(self, settled: Mapping[str, JobOutcome]) -> Draw:
+        """TPE weighs scores by their order, so it gets them as drawn, and not as they ended."""
         tpe = self._tpe or Tpe(self.plan.recipe.spaces, self.plan.cell.seed)
-        for values, score in self.untold:
-            tpe.tell(values, score)
-        self.untold, self._tpe = [], tpe if self.undrawn > 1 else None
+        for draw in self._untold:
+            if end := settled.get(draw.trial.id):
+                tpe.tell(draw.candidate.values, search_score(end))
+        self._untold = [draw for draw in self._untold if draw.trial.id not in settled]
+        self._tpe = tpe if self.undrawn > 1 else None
         return self.plan.draw(tpe.suggest(len(self.draws)))
 
 

@@ -9,7 +9,7 @@ from dgbench.harness.core.records import TrialSpec
 from dgbench.harness.planning.plan import CellPlan, Draw
 from dgbench.harness.results.selection.rules import choose
 from dgbench.harness.results.store import Store
-from dgbench.harness.scheduling.cell_search import CellSearch, search_score
+from dgbench.harness.scheduling.cell_search import CellSearch
 from dgbench.harness.scheduling.job_queue import JobQueue
 from dgbench.harness.scheduling.retention import WeightKeeper
 from dgbench.harness.scheduling.search_algorithms import asha_continues
@@ -144,7 +144,7 @@ class Scheduler:
             if self.queue.is_blocked(search.draws[-1].trial):
                 self._informed.append(search)
                 continue
-            self._add_new(search, search.informed_draw())
+            self._add_new(search, search.informed_draw(self.queue.settled))
             if search.undrawn:
                 self._informed.append(search)
             self._conclude(search)
@@ -157,7 +157,7 @@ class Scheduler:
         self._add(search, draw)
 
     def _add(self, search: CellSearch, draw: Draw) -> None:
-        search.draws.append(draw)
+        search.add(draw)
         self._want(search, draw, draw.trial)
 
     def _want(self, search: CellSearch, draw: Draw, spec: TrialSpec, whole: bool = False) -> None:
@@ -186,8 +186,6 @@ class Scheduler:
         outcome = self.queue.settled[trial]
         if trial != draw.trial.id:
             return
-        if search.undrawn:
-            search.untold.append((draw.candidate.values, search_score(outcome)))
         for rung, score in outcome.rung_scores.items():
             search.rungs[rung][trial] = score
         if outcome.state == "done":  # no rule can choose any other, so it needs no extra trials

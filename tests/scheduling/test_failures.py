@@ -48,3 +48,12 @@ def test_optuna_turns_away_from_what_fails(train, slab, attempts):
     store = train(slab(**TINY, train=searched, search=search, retries=0))
     states = Counter(status(store.location).trials["state"])
     assert states.total() == 40 and 0 < states["failed"] < 14  # random draws give about 20
+
+
+def test_optuna_draws_the_same_after_a_resume_that_retries_failures(train, slab, attempts):
+    searched = {"steps": 1, "batch_size": {"choice": [3, 4]}, "lr": {"loguniform": [0.01, 0.1]}}
+    study = slab(**TINY, train=searched, search={"samples": 60, "algorithm": "optuna"}, retries=0)
+    # Past 25 scores, TPE weighs them by their order.
+    train(study, overrides=["search.samples=40"])
+    assert 3 in attempts
+    assert train(study).ids() == train(study, out="undisturbed").ids()
