@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dgbench.harness.reporting.api import report as report
     from dgbench.harness.reporting.dataframes import predictions as predictions
     from dgbench.harness.reporting.dataframes import trials as trials
-    from dgbench.harness.results.store.status import status as status
+    from dgbench.harness.results.status import status as status
     from dgbench.harness.serving.model import load_model as load_model
     from dgbench.harness.serving.predicting import predict as predict
     from dgbench.harness.starter.study import init as init
@@ -48,7 +48,7 @@ _MODULES = {
     "render": "reporting.api",
     "report": "reporting.api",
     "run": "commands.run",
-    "status": "results.store.status",
+    "status": "results.status",
     "study_schema": "config.editor_schema",
     "trials": "reporting.dataframes",
 }

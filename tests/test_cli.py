@@ -232,7 +232,7 @@ def test_a_long_error_keeps_its_cause_and_its_fix(dgbench, monkeypatch):
             logging.getLogger("dgbench").warning("Warning %d", number)
         raise InputError(f"The cause: {'name, ' * 900}the fix." + "\n  a row" * 900)
 
-    monkeypatch.setattr("dgbench.harness.results.store.status.status", refuse)
+    monkeypatch.setattr("dgbench.harness.results.status.status", refuse)
     warnings, error = dgbench("status", "folder")[2].split("Error: ")
     assert rows_taken(warnings) <= 25 and "476 more warnings" in warnings
     assert rows_taken(error) <= 24 and error.startswith("The cause") and "the fix." in error

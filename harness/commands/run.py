@@ -41,9 +41,9 @@ from dgbench.harness.planning.preflight import distinct_setups, try_backbone
 from dgbench.harness.planning.scenarios import load_scenarios
 from dgbench.harness.plugins.loader import Consent
 from dgbench.harness.reporting.api import REPORT, Outputs, write_outputs
+from dgbench.harness.results.status import status
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.store.lock import sole_driver
-from dgbench.harness.results.store.status import status
 from dgbench.harness.scheduling.scheduler import Scheduler
 
 log = logging.getLogger("dgbench")

@@ -14,7 +14,7 @@ import pandas as pd
 from dgbench.harness.console.printing import as_table, fit, say
 from dgbench.harness.core.activities import JOBS
 from dgbench.harness.reporting.escaping import one_line, printable
-from dgbench.harness.results.store.status import Status
+from dgbench.harness.results.status import Status
 
 STATES = ["done", "stopped", "diverged", "failed", "running", "pending"]
 MOST_ROWS, MOST_LEADERS, MOST_TABLES, MOST_CAUSES, MOST_NAMES = 8, 3, 3, 3, 3

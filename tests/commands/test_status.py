@@ -106,3 +106,14 @@ def test_the_leaders_are_the_reports(slab, tmp_path, shown, metric):
     found = status(tmp_path).leaders.set_index("label")
     assert list(found["targets"]) == [["30"]] * 3
     assert found["seeds"].to_dict() == {"constant": 2, "coral": 2, "erm": 1}
+
+
+def test_studies_in_one_folder_lead_as_the_report_pools_them(slab, tmp_path):
+    first = slab(methods=["erm", "coral"], seeds=2, stable_features=False)
+    slower = {"name": "coral", "train": {"lr": 1e-6}}
+    second = first | {"methods": ["erm", slower]}
+    run(first, second, out=tmp_path, in_process=True)
+    rows = report(tmp_path).query("metric == 'accuracy'").drop_duplicates("label", keep="last")
+    found = status(tmp_path).leaders.set_index("label")
+    assert list(found["seeds"]) == [2] * 3
+    assert found["held_out"].to_dict() == pytest.approx(rows.set_index("label")["mean"].to_dict())

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from dgbench.harness.core.errors import InputError
-from dgbench.harness.core.index import Candidate, Cell
+from dgbench.harness.core.index import Candidate, Cell, StudyIndex
 from dgbench.harness.core.records import Role
 from dgbench.harness.results.selection.leaders import Entry, entry_of, leaders
+from dgbench.harness.results.sources.cells import RowKey, StoredCell
+from dgbench.harness.results.sources.merging import merge_cells
 from dgbench.harness.results.store import Store
 from dgbench.harness.results.store.lock import Driver, last_driver
 
@@ -59,7 +61,8 @@ def status(folder: str | Path) -> Status:
     Weights and predictions are checked only when no run is under way, as a run has checked them.
     """
     store = Store(folder)
-    cells = [cell for study in store.studies() for cell in study.cells]
+    studies = list(store.studies())
+    cells = [cell for study in studies for cell in study.cells]
     if not cells:
         raise InputError(f"{store.location} holds no study. Give the --out folder of a run.")
     driver = last_driver(store)
@@ -113,8 +116,18 @@ def status(folder: str | Path) -> Status:
         [store.describe(name) for name in store.damaged],
         _undrawn(cells, own),
         driver,
-        leaders(cells, entries),
+        leaders(_as_reported(studies, store), entries),
     )
+
+
+def _as_reported(studies: list[StudyIndex], store: Store) -> list[Cell]:
+    """Studies may share a cell, or give one title to two things."""
+    stored = [
+        StoredCell(cell, RowKey(cell.dataset, cell.backbone, cell.label), (study,), (store,))
+        for study in studies
+        for cell in study.cells
+    ]
+    return [one.cell.model_copy(update=one.row._asdict()) for one in merge_cells(stored)]
 
 
 def _undrawn(cells: list[Cell], rows: dict[str, dict[str, Any]]) -> int:
