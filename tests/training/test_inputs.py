@@ -7,6 +7,7 @@ from PIL import Image
 
 from dgbench.harness.results.store import Store
 from dgbench.harness.training import inputs
+from dgbench.harness.training.batches import Batches
 from dgbench.harness.training.callbacks.checkpoints import restore_checkpoint, save_checkpoint
 from dgbench.harness.training.inputs import AHEAD, DeviceInputs, ahead
 
@@ -82,3 +83,20 @@ def test_images_that_are_not_cached_train_and_resume_as_cached_ones(loop_of, tmp
     assert cached.task.inputs.bytes_each and not resumed.task.inputs.bytes_each
     assert resumed.record.history == cached.record.history
     torch.testing.assert_close(resumed.kept_weights, cached.kept_weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("classes_of_b", ["xy", "xx"])
+def test_a_matched_batch_masks_just_the_cells_that_have_no_match(loop_of, tmp_path, classes_of_b):
+    classes = {"a": "xy", "b": classes_of_b, "c": "xy"}
+    rows = [f"{d},{own[i % 2]},{i}.{ord(d)}" for d, own in classes.items() for i in range(30)]
+    (file := tmp_path / "t.csv").write_text("\n".join(["domain,label,x", *rows]))
+    dataset = {"name": "table", "path": str(file), "targets": ["c"]}
+    study = {"datasets": [dataset], "backbones": ["mlp"], "methods": ["randmatch"]}
+    loop = loop_of(study | {"train": {"batch_size": 4}})
+    batches = list(Batches(loop.task).of_epoch(0, "matches", loop.method.matches))
+    assert any(batch.cells is not None for batch in batches) == (classes_of_b == "xx")
+    for batch in batches:
+        of_a, of_b = batch.by_domain(batch.y)
+        is_masked = torch.zeros(4, dtype=bool) if batch.cells is None else batch.cells[1] < 0
+        assert torch.equal(is_masked, (of_a == 1) & (classes_of_b == "xx"))
+        assert torch.equal(of_a[~is_masked], of_b[~is_masked])
