@@ -27,20 +27,23 @@ def download(
     pooch.get_logger().setLevel("WARNING")
 
     file, failures = folder / urls[0].rpartition("/")[2], []
-    for url in urls:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with under_way(f"Getting {file.name}"), file_lease(folder / f".{file.name}.lease"):
-                if (
-                    not file.exists()
-                ):  # a user's own copy may be compressed anew, so has no checksum
-                    pooch.retrieve(url, checksum, file.name, folder)
-                    file.chmod(0o644)  # pooch leaves it to its owner alone
-                if unpack:
-                    _unpack(file)
-            return file
-        except FAILURES as error:
-            failures.append(f"  {url}: {error}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Held for all addresses, or a caller that waits would try the dead ones again.
+        with under_way(f"Getting {file.name}"), file_lease(folder / f".{file.name}.lease"):
+            for url in urls:
+                try:
+                    # A user's own copy may be compressed anew, so has no checksum.
+                    if not file.exists():
+                        pooch.retrieve(url, checksum, file.name, folder)
+                        file.chmod(0o644)  # pooch leaves it to its owner alone
+                    if unpack:
+                        _unpack(file)
+                    return file
+                except FAILURES as error:
+                    failures.append(f"  {url}: {error}")
+    except FAILURES as error:
+        failures.append(f"  {error}")
     remedy = f"Delete {file} if it is damaged. {by_hand}" if file.exists() else by_hand
     raise InputError("\n".join([f"Cannot get {file.name} into {folder}:", *failures, remedy]))
 
