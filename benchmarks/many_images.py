@@ -79,7 +79,7 @@ def main() -> None:
         for name, taken in {"first": first, "second": second}.items():
             show(f"{name} check", [taken.seconds], "s")
             show(f"{name} check: memory", [taken.gigabytes], "GB")
-        show("second / first", [second.seconds / first.seconds])
+        show("second / first", [second.seconds / first.seconds], at_most=0.1)
         firsts.append(first)
 
     (small, large), growth = firsts, args.counts[1] / args.counts[0]

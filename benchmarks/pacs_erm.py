@@ -49,7 +49,7 @@ from dgbench.harness.planning.hardware import cpu_has_bfloat16, gpus_have_bfloat
 
 CPU_SIZES = {"share": 0.05, "steps": 30, "image_size": 112}
 GPU_SIZES = {"share": 1.0, "steps": 600, "image_size": 224}
-EVALUATIONS, TARGET = 2, 2.0
+EVALUATIONS = 2
 PEERS_OUT_SHARE = 0.2  # of each domain
 
 
@@ -137,7 +137,8 @@ def main() -> None:
         show(name, times[name], "s")
         show(f"{name}: accuracy on the target", [accuracy for _, accuracy in found], "%")
         if args.peer and name != "peer":
-            show(f"peer / {name}", ratios(times["peer"], times[name]), at_least=TARGET)
+            target = (3.0 if args.gpu else 2.3) if name.endswith("bfloat16") else 2.0
+            show(f"peer / {name}", ratios(times["peer"], times[name]), at_least=target)
 
 
 if __name__ == "__main__":

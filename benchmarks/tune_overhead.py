@@ -120,7 +120,7 @@ def main() -> None:
         }
         times = interleaved(sides, args.repeats)
     show_seconds(times)
-    show("slots within a trial", busy, "%")
+    show("slots within a trial", busy, "%", at_least=85)
     show("through Ray / bare loops", ratios(*times.values()), at_most=1.1)
 
 
