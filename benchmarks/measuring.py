@@ -117,12 +117,12 @@ def stored_records(out: Path) -> list[TrialRecord]:
     return [record for trial in store.ids() if (record := store.record(trial))]
 
 
-def run_study(study: dict[str, Any], in_process: bool = False) -> list[TrialRecord]:
+def run_study(study: dict[str, Any]) -> list[TrialRecord]:
     """The records of a study that is run from nothing, on this machine."""
     from dgbench.harness import run
 
     with scratch() as out:
-        run(study, out=out, in_process=in_process, address=None if in_process else "local")
+        run(study, out=out, address="local")
         records = stored_records(out)
     if unfinished := [record for record in records if record.state != "done"]:
         sys.exit(f"A trial ended as {unfinished[0].state}: {unfinished[0].failure}")

@@ -118,8 +118,9 @@ def run(
             is_new = store.is_local and not os.path.exists(store.describe(REPORT))  # noqa: PTH110
             starts_ray = is_new and not (dry_run or in_process or joins)
             with Head() if starts_ray else nullcontext() as head:
-                how = address, in_process, joins, head, progress
-                results.append(_run_studies(batch, store, dry_run, *how))
+                results.append(
+                    _run_studies(batch, store, dry_run, address, in_process, joins, head, progress)
+                )
     plan = functools.reduce(operator.add, (result.plan for result in results))
     return replace(results[-1], plan=plan, failed=sum(result.failed for result in results))
 

@@ -190,7 +190,7 @@ class Sender(threading.Thread):
 
 def _tracked(record: TrialRecord, plan: CellPlan) -> TrackedTrial:
     spec, cell, history = record.spec, plan.cell, record.history
-    targets = "+".join(cell.targets) or "test"
+    targets = cell.target_title
     label = cell.row_title if spec.role == "trial" else spec.method.name
     tags = {"study": plan.study.name, "label": label, "targets": targets, "trial": spec.id}
     tags |= {"role": spec.role, "state": record.state}

@@ -90,6 +90,11 @@ class Cell(BaseModel):
         return self.label + IN_DOMAIN * (self.fold is not None)
 
     @property
+    def target_title(self) -> str:
+        """With no targets, it is scored on the sources' test split."""
+        return "+".join(self.targets) or "test"
+
+    @property
     def place(self) -> tuple[str, str, str, tuple[str, ...], bool, int | None, int]:
         """No two cells of an index have the same."""
         titles = self.dataset, self.backbone, self.label

@@ -18,3 +18,8 @@ def fold_name(targets: Sequence[str]) -> str:
     """For the domains that are held out together. No two folds of a study have the same."""
     many = f"{targets[0]} and {len(targets) - 1} more" if targets[4:] else ""
     return many or "+".join(targets) or "none"
+
+
+def joined(parts: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

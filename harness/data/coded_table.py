@@ -125,7 +125,7 @@ def distinct_texts(values: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str
     if isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype) or values.dtype.kind in "iub":
         codes, distinct = pd.factorize(values)
         texts = [str(value) for value in distinct.tolist()]
-    elif pd.api.types.infer_dtype(values, skipna=True) == "empty":
+    elif _is_absent(values):
         codes, texts = np.full(len(values), -1), []
     else:  # one by one, as values that are equal may be written differently: 1, 1.0 and True
         seen: dict[str, int] = {}

@@ -38,11 +38,6 @@ def some_names(names: Iterable[str]) -> str:
     return ", ".join(map(quoted, ordered[:NAMES_SHOWN])) + more
 
 
-def joined(parts: list[str]) -> str:
-    """As in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-
-
 def listed(title: str, lines: Iterable[str], count: int | None = None) -> str:
     """A first line that stands alone, and under it the places: all, or the first of `count`."""
     places = list(lines)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgbench.harness.core.names import joined
 from dgbench.harness.data.coded_table import Mask
-from dgbench.harness.data.messages import joined, quoted, some_names
+from dgbench.harness.data.messages import quoted, some_names
 from dgbench.harness.data.outliers import Values
 from dgbench.harness.data.shares import percent
 from dgbench.harness.shift.columns import Shares

@@ -27,7 +27,7 @@ def write_events(store: Store, trials: Iterable[Trial]) -> None:
             continue
         written.add(trial.id)
         if (record := trial.stored.record(trial.id)) and record.history.step:
-            titles = (*trial.stored.row, "+".join(trial.cell.targets) or "test")
+            titles = (*trial.stored.row, trial.cell.target_title)
             names = [re.sub(r"[^\w+-]", "_", title[:40], flags=re.ASCII) for title in titles]
             run = ",".join([*names, f"seed{trial.cell.seed}", trial.id])
             store.write(f"{FOLDER}/{run}/events.out.tfevents.0.dgbench", _event_file(record))

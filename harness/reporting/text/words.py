@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dgbench.harness.core.index import Rule
+from dgbench.harness.core.names import joined
 from dgbench.harness.core.records import MetricFacts
 from dgbench.harness.results.leaderboard import Leaderboard
 from dgbench.harness.results.scores import CONSTANT
@@ -119,5 +120,5 @@ def these_targets(board: Leaderboard) -> str:
 
 def listed(names: Iterable[str], most: int = 4) -> str:
     """Such as "A, B and C", or "A, B and 7 more"."""
-    *rest, last = names = list(names)
-    return f"{', '.join(rest)} and {last}" if 0 < len(rest) < most else some(names, most)
+    names = list(names)
+    return joined(names) if len(names) <= most else some(names, most)

@@ -80,7 +80,7 @@ def _chosen(
                 yield found
 
     merges = any(cell.merges for cell in row)  # then its searches train another method
-    for target, cells in group_by(row, lambda cell: "+".join(cell.targets) or "test").items():
+    for target, cells in group_by(row, lambda cell: cell.target_title).items():
         reported = [*best([cell for cell in cells if cell.role != "search"])]
         if seeds := reported or [*best([] if merges else cells)]:
             yield target, seeds

@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from dgbench.harness.core.matches import Indices
+from dgbench.harness.core.names import joined
 from dgbench.harness.core.records import ModelCard
 from dgbench.harness.data.coded_table import Mask
-from dgbench.harness.data.messages import date_of, joined, number_of, quoted, some_names
+from dgbench.harness.data.messages import date_of, number_of, quoted, some_names
 from dgbench.harness.data.outliers import Values
 from dgbench.harness.data.shares import chance_of_excess, percent
 from dgbench.harness.serving.input_check.observing import Observed, Tabular, columns_of
